@@ -25,6 +25,7 @@ mod receipt;
 mod reference;
 mod repo;
 mod route;
+mod routine;
 mod runs;
 mod serve;
 mod tenant;
@@ -77,7 +78,10 @@ enum Command {
     /// File, read and steer Issues.
     #[command(subcommand)]
     Issue(issue::Command),
-    /// List recent runs, or cancel one.
+    /// List Routines, or fire one now.
+    #[command(subcommand)]
+    Routine(routine::Command),
+    /// List recent runs, show one's steps, or cancel one.
     Runs(runs::List),
     /// Wake an agent for its most urgent open Issue.
     Wake(runs::Wake),
@@ -163,6 +167,7 @@ impl Command {
             Self::Org(args) => args.run().await,
             Self::Repo(command) => command.run().await,
             Self::Issue(command) => command.run().await,
+            Self::Routine(command) => command.run().await,
             Self::Runs(args) => args.run().await,
             Self::Wake(args) => args.run().await,
             Self::Approve(args) => args.run(Decision::Approved).await,

@@ -47,6 +47,13 @@ impl Reconciled for Budget {
                 );
                 report.not_ready("ProjectNotFound", message, false)
             }
+            Scope::Issue(name) if !view.issues.all.contains_key(name) => {
+                let message = format!(
+                    "Issue {name} does not exist in this namespace; create it, change the scope \
+                     or delete this Budget"
+                );
+                report.not_ready("IssueNotFound", message, false)
+            }
             _ => report,
         };
         let percent = limit.warn_percent;

@@ -45,6 +45,7 @@ impl Reconciled for Issue {
         let open = runtime.is_none_or(|runtime| !is_closed(runtime.phase));
         let hindrance = if open {
             view.hindrance(&name, phase_of)
+                .or_else(|| view.budget_hindrance(&name, assignee))
                 .or_else(|| view.absence(assignee))
                 .or_else(|| view.repository_hindrance(&name, assignee))
         } else {

@@ -129,6 +129,8 @@ pub enum AgentPhase {
 pub struct AgentRuntime {
     /// The agent has work, or had some within `sleepAfter`. The controller scales its pod by this.
     pub wants_to_run: bool,
+    /// It is paused, and has a pod only for `cadre workspace` to move files. No model can be called.
+    pub transferring: Option<bool>,
     /// Its pod has dialled in.
     pub connected: bool,
     /// A run is in progress.

@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{DNS_LABEL, Status};
+use crate::{DNS_LABEL, OBJECT_NAME, Status};
 
 /// What may be spent, by whom, and over what time.
 #[skip_serializing_none]
@@ -83,7 +83,8 @@ pub struct BudgetSpec {
     /// The most tokens that may be used in a period: input, cached or not, and output.
     #[schemars(range(min = 0, max = 1_000_000_000_000_000i64))]
     pub limit_tokens: Option<i64>,
-    /// `month` (the default) or `day`, by the calendar in UTC, or `lifetime`.
+    /// `month` or `day`, by the calendar in UTC, or `lifetime`. Left out, `lifetime` for an Issue
+    /// and `month` for any other scope.
     pub period: Option<BudgetPeriod>,
     /// At this share of a limit, `Warning` turns True and agents are told to put important work
     /// first. Left out, 80.
@@ -91,13 +92,13 @@ pub struct BudgetSpec {
     pub warn_percent: Option<i32>,
 }
 
-/// At most one of these. Until what it names exists, `Ready` is False with reason `AgentNotFound`
-/// or `ProjectNotFound`.
+/// At most one of these. Until what it names exists, `Ready` is False with reason `AgentNotFound`,
+/// `ProjectNotFound` or `IssueNotFound`.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.agent), has(self.team), has(self.project)].filter(given, given).size() <= 1",
-    "message": "a scope is one of agent, team and project; write a Budget for each"
+    "rule": "[has(self.agent), has(self.team), has(self.project), has(self.issue)].filter(given, given).size() <= 1",
+    "message": "a scope is one of agent, team, project and issue; write a Budget for each"
 }]))]
 #[non_exhaustive]
 pub struct BudgetScope {
@@ -110,6 +111,9 @@ pub struct BudgetScope {
     /// Work on one of the Company's `projects`, whoever does it.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub project: Option<String>,
+    /// Work on one Issue and its parts at any depth, whoever does it.
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
+    pub issue: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -132,7 +136,7 @@ pub enum BudgetPeriod {
 pub struct BudgetStatus {
     #[serde(flatten)]
     pub common: Status,
-    /// `company`, `team/NAME`, `agent/NAME` or `project/NAME`.
+    /// `company`, `team/NAME`, `agent/NAME`, `project/NAME` or `issue/NAME`.
     pub scope: Option<String>,
     /// Spent in this period, rounded up.
     pub spent_cents: Option<i64>,

@@ -14,6 +14,7 @@ mod cli;
 mod cluster;
 mod console;
 mod crashes;
+mod daily;
 mod failover;
 mod hosting;
 mod imports;

@@ -70,7 +70,7 @@ async fn a_link_that_was_replaced_can_start_use_and_end_nothing() {
     let lease = store.acquire("r", "r", MINUTE).await.unwrap().unwrap();
     let (id, _) = send(&tenant, "x").await;
     let (old, _) = tenant.connect("x", &lease).await.unwrap();
-    let run = old.claim(4, "m", &[], &[]).await.unwrap()[0].run;
+    let run = old.claim(4, "m", &[], &Default::default()).await.unwrap()[0].run;
     assert_eq!(
         tenant
             .live_run("x", run, old.fence())
@@ -103,8 +103,17 @@ async fn a_link_that_was_replaced_can_start_use_and_end_nothing() {
             .unwrap()
             .is_none()
     );
-    assert!(old.claim(4, "m", &[], &[]).await.unwrap().is_empty());
-    let rerun = new.claim(4, "m", &[], &[]).await.unwrap().remove(0);
+    assert!(
+        old.claim(4, "m", &[], &Default::default())
+            .await
+            .unwrap()
+            .is_empty()
+    );
+    let rerun = new
+        .claim(4, "m", &[], &Default::default())
+        .await
+        .unwrap()
+        .remove(0);
     for run in [run, rerun.run] {
         assert!(
             old.end(run, RunOutcome::Replied(reply("stale")))
@@ -143,7 +152,7 @@ async fn the_end_of_a_run_tells_whether_its_agent_has_more_to_do() {
     let (link, _) = tenant.connect("x", &lease).await.unwrap();
     let reply = RunOutcome::Replied(Reply::default());
     for expected in [true, false] {
-        let run = link.claim(1, "m", &[], &[]).await.unwrap()[0].run;
+        let run = link.claim(1, "m", &[], &Default::default()).await.unwrap()[0].run;
         assert_eq!(
             link.end(run, reply.clone())
                 .await
@@ -170,11 +179,14 @@ async fn interruptions_cost_no_attempt() {
         .take(6)
     {
         states.push(
-            link.end(link.claim(1, "m", &[], &[]).await.unwrap()[0].run, ending)
-                .await
-                .unwrap()
-                .unwrap()
-                .state,
+            link.end(
+                link.claim(1, "m", &[], &Default::default()).await.unwrap()[0].run,
+                ending,
+            )
+            .await
+            .unwrap()
+            .unwrap()
+            .state,
         );
     }
     assert_eq!(
@@ -191,7 +203,12 @@ async fn a_suspended_message_is_no_work_until_its_time_and_costs_no_attempt() {
     send(&tenant, "x").await;
     send(&tenant, "x").await;
     let (link, _) = tenant.connect("x", &lease).await.unwrap();
-    let claim = async || link.claim(1, "m", &[], &[]).await.unwrap().pop();
+    let claim = async || {
+        link.claim(1, "m", &[], &Default::default())
+            .await
+            .unwrap()
+            .pop()
+    };
     for pause in [Duration::ZERO, Duration::ZERO, Duration::ZERO, MINUTE] {
         let run = claim().await.unwrap().run;
         link.end(
@@ -227,7 +244,7 @@ async fn a_cancelled_message_does_not_run_again_and_its_chat_is_told_with_no_tri
     let in_a_chat = "drop trigger send_reply on outbox; update inbox set channel = 'bot', lane = '1', address = '{}'";
     sqlx::raw_sql(in_a_chat).execute(&pool).await.unwrap();
     let (link, _) = tenant.connect("x", &lease).await.unwrap();
-    let run = link.claim(1, "m", &[], &[]).await.unwrap()[0].run;
+    let run = link.claim(1, "m", &[], &Default::default()).await.unwrap()[0].run;
 
     let why = Failure::permanent("Cancelled", "by a person");
     for message in [running, waiting] {
@@ -237,7 +254,12 @@ async fn a_cancelled_message_does_not_run_again_and_its_chat_is_told_with_no_tri
     // The run's replica dies before it has heard.
     let (next, settled) = tenant.connect("x", &lease).await.unwrap();
     assert_eq!(settled, [running]);
-    assert!(next.claim(1, "m", &[], &[]).await.unwrap().is_empty());
+    assert!(
+        next.claim(1, "m", &[], &Default::default())
+            .await
+            .unwrap()
+            .is_empty()
+    );
     for message in [running, waiting] {
         assert_eq!(
             tenant.outcome(message).await.unwrap(),
@@ -335,7 +357,7 @@ async fn what_the_third_schema_stored_opens_whole() {
         .await
         .unwrap()
         .0
-        .claim(4, "m", &[], &[])
+        .claim(4, "m", &[], &Default::default())
         .await
         .unwrap();
     assert_eq!(

@@ -13,7 +13,7 @@ mod tool_spec;
 
 use std::pin::pin;
 
-use cadre_protocol::{Api, Failure, Image, LOWERED_HEADER, Model, RETRY_HEADER};
+use cadre_protocol::{Api, CALL_HEADER, Failure, Image, LOWERED_HEADER, Model, RETRY_HEADER};
 pub(crate) use chain::Chain;
 pub(crate) use ending::Flaw;
 use eventsource_stream::Eventsource;
@@ -50,6 +50,8 @@ pub(crate) struct Request<'a> {
 
 /// This is what a call came to, if the provider answered it to the end.
 pub(crate) struct Completed {
+    /// This is the call's id in the gateway's ledger.
+    pub(crate) call: Option<Uuid>,
     /// The answer has no call that must not run.
     pub(crate) answer: Answer,
     /// This says why the answer is no step that the run can take.
@@ -118,6 +120,8 @@ pub(crate) async fn call(
     }
 
     let was_lowered = response.headers().contains_key(LOWERED_HEADER);
+    let call = response.headers().get(CALL_HEADER);
+    let call = call.and_then(|id| id.to_str().ok()?.parse().ok());
     let mut said = String::new();
     if response
         .headers()
@@ -152,6 +156,7 @@ pub(crate) async fn call(
     let (answer, flaw) = ending::judge(raw, model, has_tools)?;
     say(text.strip_prefix(&said).unwrap_or_default())?;
     Ok(Completed {
+        call,
         answer,
         flaw,
         was_lowered,

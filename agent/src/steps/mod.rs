@@ -217,6 +217,7 @@ impl<'a> Steps<'a> {
             never = tell_if_slow => never,
         };
         completed.answer.after = after;
+        watch.note_model_call(completed.call);
         Ok(completed)
     }
 
@@ -298,17 +299,17 @@ impl<'a> Steps<'a> {
                 return Ok(everyday::ALL_OFFERED.into());
             }
             if has_unseen_results && haste::finishes_issue(call) {
-                return Err(io::Error::other(haste::UNSEEN_RESULTS));
+                return self.toolbox.watch.refuse_tool(call, haste::UNSEEN_RESULTS);
             }
             if self.needs_recaps && recap::repeats(call, &transcript.messages) {
-                return Err(io::Error::other(recap::REPEATED));
+                return self.toolbox.watch.refuse_tool(call, recap::REPEATED);
             }
             // A larger model does this on purpose, to leave a follow-up.
             if self.is_small()
                 && haste::finishes_issue(call)
                 && haste::has_just_filed(&transcript.messages)
             {
-                return Err(io::Error::other(haste::OPEN_PARTS));
+                return self.toolbox.watch.refuse_tool(call, haste::OPEN_PARTS);
             }
             if haste::writes_blindly(call, self.system, &transcript.messages) {
                 return self.toolbox.create_only(call).await;

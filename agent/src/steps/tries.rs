@@ -198,6 +198,7 @@ impl Steps<'_> {
             answer,
             flaw,
             was_lowered,
+            ..
         }: Completed,
         transcript: &Transcript,
         reply_stream: &mut ReplyStream,

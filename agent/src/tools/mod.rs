@@ -26,7 +26,7 @@ pub(crate) mod patch;
 mod registry;
 mod watch;
 
-use std::{collections::BTreeMap, io};
+use std::{collections::BTreeMap, io, time::Instant};
 
 use cadre_protocol::{AgentRequest, Run, ToolCall, ToolName, ToolNotes, ToolResult};
 pub(crate) use jobs::Processes;
@@ -144,9 +144,8 @@ impl<'a> Toolbox<'a> {
     }
 
     pub(crate) async fn call(&self, call: &Call) -> io::Result<String> {
-        let arguments = shorten(&call.arguments.to_string(), 600);
-        self.watch
-            .show(&format!("▸ {:.64} {arguments}\n", call.name));
+        self.watch.start_tool(call);
+        let began = Instant::now();
         let result = self.dispatch(call).await;
         let shown = match &result {
             // A command's output has been shown as it came.
@@ -157,7 +156,7 @@ impl<'a> Toolbox<'a> {
                 error.to_string().lines().next().unwrap_or_default()
             ),
         };
-        self.watch.show(&format!("{shown}\n"));
+        self.watch.end_tool(&shown, &result, began.elapsed());
         result
     }
 
@@ -166,8 +165,10 @@ impl<'a> Toolbox<'a> {
         let is_offered = self.definitions.iter().any(|tool| tool.name == call.name);
         if is_offered && let Some(path) = call.arguments["path"].as_str() {
             let path = path.to_owned();
-            self.with_files(move |files| files.ensure_absent(&path))
-                .await?;
+            let absent = self.with_files(move |files| files.ensure_absent(&path));
+            if let Err(error) = absent.await {
+                return self.watch.refuse_tool(call, &error.to_string());
+            }
         }
         self.call(call).await
     }

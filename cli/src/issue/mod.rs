@@ -2,7 +2,9 @@
 //! Issue's progress goes to the gateway.
 
 mod files;
+mod list;
 mod show;
+mod text;
 
 use std::io::{self, Write};
 
@@ -18,12 +20,15 @@ use serde_json::{Value, json};
 use crate::{
     connect::{Target, fetch},
     output::{Format, cell, harmless},
+    values::items,
 };
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// File an Issue.
     Create(Create),
+    /// List the open Issues: who has each, why it waits, and its cost with its parts.
+    List(list::Args),
     /// Print an Issue: why it waits, its parts, Approvals, runs, cost, plan and comments.
     Show {
         #[command(flatten)]
@@ -43,8 +48,8 @@ pub(crate) enum Command {
     Comment {
         #[command(flatten)]
         issue: Named,
-        #[arg(required = true)]
-        text: Vec<String>,
+        #[command(flatten)]
+        text: text::Comment,
         #[command(flatten)]
         attach: files::Attach,
     },
@@ -60,16 +65,22 @@ pub(crate) enum Command {
     Done {
         #[command(flatten)]
         issue: Named,
-        #[arg(short = 'm', long)]
-        comment: Option<String>,
+        #[command(flatten)]
+        comment: text::Remark,
+    },
+    /// Close an Issue that is no longer wanted, and stop its run.
+    Cancel {
+        #[command(flatten)]
+        issue: Named,
+        #[command(flatten)]
+        comment: text::Remark,
     },
     /// Have a closed Issue worked on again.
     Reopen {
         #[command(flatten)]
         issue: Named,
-        /// What is still to do.
-        #[arg(short = 'm', long)]
-        comment: Option<String>,
+        #[command(flatten)]
+        comment: text::Remark,
     },
 }
 
@@ -88,8 +99,11 @@ pub(crate) struct Create {
     /// The Issue's name [default: one made from the title]
     #[arg(long)]
     name: Option<String>,
-    #[arg(short, long)]
-    description: Option<String>,
+    #[command(flatten)]
+    description: text::Description,
+    /// The most US cents that it and its parts may cost. This creates the Budget issue-NAME.
+    #[arg(long, value_name = "CENTS")]
+    budget: Option<u32>,
     /// The Agent that does it. With none, it waits in the backlog.
     #[arg(short, long)]
     assignee: Option<String>,
@@ -124,7 +138,8 @@ impl Create {
         let new = json!({
             "identifier": self.name,
             "title": self.title,
-            "description": self.description,
+            "description": self.description.read()?,
+            "budgetCents": self.budget,
             "assigneeAgentId": self.assignee,
             "reviewerAgentId": self.reviewer,
             "priority": self.priority,
@@ -151,6 +166,32 @@ impl Named {
             .await
     }
 
+    async fn cancel(&self, comment: Option<String>) -> Result<()> {
+        let change = json!({"status": "cancelled", "comment": comment});
+        let cancelled = self.call(Method::PATCH, &[], change).await?;
+        let name = cell(&cancelled["identifier"]);
+        writeln!(io::stdout(), "issue/{name} is cancelled")?;
+        let consequences = [
+            (
+                "children",
+                "is a part of it and goes on; cancel that too if it is not wanted",
+            ),
+            (
+                "blocks",
+                "still waits for it; take it out of that Issue's blockedBy",
+            ),
+        ];
+        for (links, consequence) in consequences {
+            for other in items(&cancelled[links]) {
+                if !matches!(other["status"].as_str(), Some("done" | "cancelled")) {
+                    let other = cell(&other["identifier"]);
+                    writeln!(io::stdout(), "issue/{other} {consequence}")?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     async fn print_diff(&self, output: Format) -> Result<()> {
         let answer = self.call(Method::GET, &["diff"], json!({})).await?;
         if !matches!(output, Format::Text) {
@@ -166,15 +207,12 @@ impl Command {
         let (name, done) = match self {
             Self::Show { issue, output } => return show::print(&issue, output).await,
             Self::Diff { issue, output } => return issue.print_diff(output).await,
+            Self::List(args) => return args.run().await,
             Self::Create(new) => (new.file().await?, "created"),
             Self::Files(command) => return command.run().await,
-            Self::Comment {
-                issue,
-                text,
-                attach,
-            } => {
+            Self::Comment { issue, text, attach } => {
+                let body = json!({"body": text.read()?, "reopen": false});
                 attach.add_to(&issue).await?;
-                let body = json!({"body": text.join(" "), "reopen": false});
                 issue.call(Method::POST, &["comments"], body).await?;
                 let status = issue.call(Method::GET, &[], json!({})).await?["status"].take();
                 if let Some(closed @ ("done" | "cancelled")) = status.as_str() {
@@ -190,7 +228,7 @@ impl Command {
                 (issue.issue, "has your comment")
             }
             Self::Done { issue, comment } => {
-                let change = json!({"status": "done", "comment": comment});
+                let change = json!({"status": "done", "comment": comment.read()?});
                 let changed = issue.call(Method::PATCH, &[], change).await?;
                 if changed["status"] == "done" {
                     (issue.issue, "is done")
@@ -198,8 +236,11 @@ impl Command {
                     (issue.issue, "now waits for the merge of its pull request")
                 }
             }
+            Self::Cancel { issue, comment } => {
+                return issue.cancel(comment.read()?).await;
+            }
             Self::Reopen { issue, comment } => {
-                let change = json!({"status": "todo", "comment": comment});
+                let change = json!({"status": "todo", "comment": comment.read()?});
                 issue.call(Method::PATCH, &[], change).await?;
                 (issue.issue, "is to do")
             }

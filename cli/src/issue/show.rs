@@ -19,28 +19,12 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn dollars(cents: i64) -> String {
+pub(super) fn dollars(cents: i64) -> String {
     format!("${}.{:02}", cents / 100, cents % 100)
 }
 
 fn cents(issue: &Value) -> i64 {
     issue["spentCents"].as_i64().unwrap_or(0)
-}
-
-/// Returns every Issue below this one, at any depth.
-fn parts<'a>(issue: &Value, all: &'a Value) -> Vec<&'a Value> {
-    let mut found = Vec::new();
-    let mut pending = vec![&issue["id"]];
-    while let Some(parent) = pending.pop() {
-        // A cycle of parents would bring the Issue itself round again.
-        for part in
-            items(all).filter(|other| other["parentId"] == *parent && other["id"] != issue["id"])
-        {
-            found.push(part);
-            pending.push(&part["id"]);
-        }
-    }
-    found
 }
 
 async fn gather(named: &Named) -> Result<Value> {
@@ -58,14 +42,9 @@ async fn gather(named: &Named) -> Result<Value> {
     issue["approvals"] = get(&["approvals"]).await.unwrap_or_default();
     issue["runs"] = get(&["runs"]).await.unwrap_or_default();
     issue["files"] = json!(Listing::fetch(&company, &named.issue).await?);
-    let all = company
-        .api(
-            Method::GET,
-            &["companies", &company.namespace, "issues"],
-            json!({}),
-        )
-        .await?;
-    issue["parts"] = json!(parts(&issue, &all));
+    let mut parts = get(&["parts"]).await?;
+    issue["parts"] = parts["parts"].take();
+    issue["spentWithPartsCents"] = parts["spentWithPartsCents"].take();
     Ok(issue)
 }
 
@@ -108,8 +87,8 @@ fn heading(issue: &Value) -> String {
     page += &code_lines(issue);
     page += &format!("Cost: {}", dollars(cents(issue)));
     if items(&issue["parts"]).next().is_some() {
-        let of_parts: i64 = items(&issue["parts"]).map(cents).sum();
-        page += &format!(", and {} with its parts", dollars(cents(issue) + of_parts));
+        let with_parts = issue["spentWithPartsCents"].as_i64().unwrap_or(0);
+        page += &format!(", and {} with its parts", dollars(with_parts));
     }
     page + "\n"
 }

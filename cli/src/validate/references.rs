@@ -92,6 +92,9 @@ pub(super) fn check(objects: Objects, routines: &[Routine], triggers: &[Trigger]
         let problem = match &limit.scope {
             Scope::Agent(name) | Scope::Team(name) => no_agent(name),
             Scope::Project(name) => no_project(name),
+            Scope::Issue(name) if !view.issues.all.contains_key(name) => {
+                Some(format!("Issue {name} does not exist"))
+            }
             _ => None,
         };
         findings.missing("Budget", &limit.name, problem);

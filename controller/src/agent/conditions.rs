@@ -15,6 +15,9 @@ pub(super) fn should_run(agent: &Agent, view: &CompanyView, settings: &Settings)
     let wanted = settings.sleep_after.is_none()
         || runtime(agent).is_some_and(|runtime| runtime.wants_to_run);
     let name = agent.name_any();
+    if runtime(agent).is_some_and(|runtime| runtime.transferring == Some(true)) {
+        return view.available_for_transfers(&name).is_ok();
+    }
     let is_capped = runtime(agent).is_some_and(|runtime| runtime.plan_stop.is_some());
     wanted && !is_capped && view.available(&name).is_ok() && view.published_stop(&name).is_none()
 }

@@ -40,6 +40,8 @@ pub enum Hindrance {
     AgentNotFound(String),
     #[error("{0}")]
     AssigneePaused(String),
+    #[error("{0}")]
+    BudgetExhausted(String),
 }
 
 pub fn filed_by(issue: &impl ResourceExt) -> Option<&str> {

@@ -42,6 +42,11 @@ pub fn firing(routine: &str, time: DateTime<Utc>) -> String {
     format!("{routine}-{}", time.format("%Y%m%d-%H%M"))
 }
 
+/// Returns the name of what a Routine makes when a person fires it for the `number`th time.
+pub fn manual_firing(routine: &str, number: i64) -> String {
+    format!("{routine}-run-{number}")
+}
+
 impl Schedule {
     pub fn of(spec: &RoutineSpec) -> Result<Self, ScheduleProblem> {
         // As in Vixie cron, a time of day fires once on the days when clocks change.

@@ -14,6 +14,7 @@ mod repositories;
 mod requests;
 mod setup;
 pub mod surrogates;
+mod tool_events;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -26,6 +27,7 @@ pub use repositories::{GIT_PATH, GitRemote, Worktree};
 pub use requests::*;
 use serde::{Deserialize, Serialize};
 pub use setup::*;
+pub use tool_events::{CALL_HEADER, TOOL_EVENTS, ToolEvent};
 use uuid::Uuid;
 
 /// An agent dials in here, with its projected token as the bearer. The number rises when agents
@@ -95,6 +97,9 @@ pub enum ToGateway {
     Output {
         run: Uuid,
         text: String,
+        /// This is set if a tool call starts or ends with these lines.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        event: Option<ToolEvent>,
     },
     /// The run's model is slow to answer.
     Waiting {

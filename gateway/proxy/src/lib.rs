@@ -27,7 +27,7 @@ use axum::{
     body::Body,
     extract::{Path, State},
     http::{HeaderMap, StatusCode},
-    response::Response,
+    response::{IntoResponse, Response},
     routing::post,
 };
 use cadre_core::{
@@ -37,6 +37,7 @@ use cadre_core::{
     principal::RunIdentity,
     web::{ApiError, bearer, read_body},
 };
+use cadre_protocol::CALL_HEADER;
 use cadre_rules::{CompanyView, models::ResolvedModel};
 use cadre_services::allowance;
 use cadre_store::{RunInProgress, Tenant};
@@ -298,7 +299,10 @@ impl Call {
         let mut failure = None::<ApiError>;
         let mut key = keys.next();
         loop {
-            let answer = upstream::send(self, key, self.reserve().await?).await;
+            let reservation = self.reserve().await?;
+            let id_header = [(CALL_HEADER, reservation.id.to_string())];
+            let answer = upstream::send(self, key, reservation).await;
+            let answer = answer.map(|response| (id_header, response).into_response());
             let result = if answer.is_ok() { "answered" } else { "failed" };
             core.metrics
                 .model_calls

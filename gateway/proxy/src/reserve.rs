@@ -65,7 +65,7 @@ pub(super) struct Reservation {
     tenant: Tenant,
     agent: AgentId,
     span: Span,
-    id: Uuid,
+    pub(super) id: Uuid,
     tariff: Option<Tariff>,
     began: DateTime<Utc>,
     worst: Amount,
@@ -103,7 +103,9 @@ impl Call {
         let mut turn = None::<(String, OwnedMutexGuard<()>)>;
         while began.elapsed() < WAIT_TIME && !gone.is_cancelled() {
             let project = self.run.attribution.project.as_deref();
-            let limits = view.limits_on(self.model.is_shared, &agent.name, project);
+            let issue = self.run.attribution.issue.as_deref();
+            let mut limits = view.limits_on(self.model.is_shared, &agent.name, project);
+            limits.extend(tenant.issue_limits(&view, issue).await?);
             let most_calls = view.terms.max_concurrent_calls;
             self.model.check_priced(&limits)?;
             if let Some(cap) = cap.take()

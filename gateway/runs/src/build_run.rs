@@ -63,6 +63,18 @@ fn database_failure(_: cadre_store::Error) -> Failure {
     Failure::transient("DatabaseUnavailable", "the gateway cannot use its database")
 }
 
+/// Returns the name of a Budget over this Issue that is nearly spent.
+async fn low_issue_budget(
+    tenant: &Tenant,
+    view: &CompanyView,
+    issue: Option<&str>,
+) -> cadre_store::Result<Option<String>> {
+    let limits = tenant.issue_limits(view, issue).await?;
+    let balances = tenant.balances(&limits).await?;
+    let low = limits.iter().find(|limit| limit.warns(&balances.of(limit)));
+    Ok(low.map(|limit| limit.name.clone()))
+}
+
 /// Models that cannot be resolved are left out. With none left, the run fails with the first one's
 /// problem.
 #[expect(clippy::too_many_arguments)]
@@ -150,6 +162,9 @@ pub(super) async fn build_run(
     let issue_files = files::for_run(tenant, view, facts)
         .await
         .map_err(database_failure)?;
+    let low_issue_budget = low_issue_budget(tenant, view, claim.issue.as_deref())
+        .await
+        .map_err(database_failure)?;
     let key = RunKey {
         namespace: &namespace,
         run: claim.run,
@@ -192,7 +207,8 @@ pub(super) async fn build_run(
         low_budget: limits
             .iter()
             .find(|limit| limit.warns(&balances.of(limit)))
-            .map(|limit| limit.name.clone()),
+            .map(|limit| limit.name.clone())
+            .or(low_issue_budget),
         tools: tools.iter().map(ToolName::to_string).collect(),
         gateway_tools: BTreeMap::new(),
         repositories,

@@ -46,7 +46,8 @@ async fn connect(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, ApiError> {
     let agent = core.agent_of_token(bearer(&headers)?).await?;
-    core.cluster.view(&agent.namespace).available(&agent.name)?;
+    let view = core.cluster.view(&agent.namespace);
+    view.available_for_transfers(&agent.name)?;
     let upgrade = upgrade
         .map_err(ApiError::invalid)?
         .max_message_size(FRAME_BYTES)

@@ -241,11 +241,11 @@ fn policy(caller: &Caller, limit: &Limit, balances: &Balances) -> Policy {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NewPolicy {
-    /// This is `company`, `agent`, `team` or `project`.
+    /// This is `company`, `agent`, `team`, `project` or `issue`.
     scope_type: String,
     scope_id: String,
     /// This is `calendar_month_utc`, `calendar_day_utc` or `lifetime`. If it is left out, a
-    /// project's is `lifetime`.
+    /// project's or an Issue's is `lifetime`.
     window_kind: Option<String>,
     amount: u32,
     warn_percent: Option<u8>,
@@ -262,9 +262,10 @@ pub async fn set_policy(caller: &mut Caller, new: NewPolicy) -> ServiceResult<Op
         "agent" if caller.view.agents.contains_key(&name) => Scope::Agent(name),
         "team" if caller.view.agents.contains_key(&name) => Scope::Team(name),
         "project" if caller.view.has_project(&name) => Scope::Project(name),
+        "issue" if caller.view.issues.all.contains_key(&name) => Scope::Issue(name),
         _ => return Err(ServiceError::missing("scope")),
     };
-    let default_window = if new.scope_type == "project" {
+    let default_window = if matches!(scope, Scope::Project(_) | Scope::Issue(_)) {
         "lifetime"
     } else {
         "calendar_month_utc"
@@ -341,7 +342,15 @@ pub struct BudgetOverview {
 }
 
 pub async fn standing(caller: &Caller) -> ServiceResult<BudgetOverview> {
+    let own_issue = caller
+        .run()
+        .and_then(|run| run.attribution.issue.as_deref());
+    let over_own_issue = caller.tenant.issue_limits(&caller.view, own_issue).await?;
     let concerns = |limit: &&Limit| {
+        // The scope would name an Issue that may be outside an agent's line.
+        if matches!(limit.scope, Scope::Issue(_)) {
+            return caller.is_person() || over_own_issue.contains(limit);
+        }
         limit.scope.agent().is_none_or(|agent| {
             caller.oversees(agent) || caller.view.may_cover(limit, &caller.name)
         })

@@ -86,6 +86,17 @@ impl Caller {
         self.check(Permission::People(Right(verb, resource))).await
     }
 
+    /// Checks that the caller is a person who has this right over one agent.
+    pub(crate) async fn require_over(&self, agent: &str, right: Right) -> ServiceResult<()> {
+        let Principal::User(user) = &self.principal else {
+            return Err(ServiceError::forbidden("this takes a Kubernetes token"));
+        };
+        let authenticator = &self.core.authenticator;
+        authenticator
+            .require(user, right, &self.namespace, Some(agent))
+            .await
+    }
+
     pub fn run(&self) -> Option<&ActiveRun> {
         match &self.principal {
             Principal::Run(run) => Some(run),

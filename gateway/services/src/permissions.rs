@@ -49,6 +49,7 @@ pub const CREATE_ISSUES: Permission = Anyone(Right("create", "issues"), &[IssueC
 pub const DIRECT_ISSUES: Permission = People(Right("patch", "issues"));
 pub const LIST_ISSUES: Permission = Anyone(Right("list", "issues"), &[IssueList]);
 pub const LIST_OWN_ISSUES: Permission = Agents(&[IssueList]);
+pub const OVERSEE_ISSUES: Permission = People(Right("list", "issues"));
 pub const READ_ACTIVITY: Permission = People(Right("list", "issues"));
 pub const READ_DOCUMENTS: Permission = Anyone(Right("list", "issues"), &[IssueGet, IssuePlan]);
 pub const READ_ISSUE: Permission = Anyone(Right("list", "issues"), &[IssueGet]);
@@ -61,6 +62,7 @@ pub const UPLOAD_FOR_NEW_ISSUE: Permission = People(Right("create", "issues"));
 pub const CREATE_ROUTINES: Permission = Anyone(Right("create", "routines"), &[Cron]);
 pub const DELETE_ROUTINES: Permission = Anyone(Right("delete", "routines"), &[Cron]);
 pub const EDIT_ROUTINES: Permission = Anyone(Right("patch", "routines"), &[Cron]);
+pub const FIRE_ROUTINES: Permission = People(Right("patch", "routines"));
 pub const READ_ROUTINES: Permission = Anyone(Right("list", "routines"), &[Cron]);
 pub const READ_CHANNELS: Permission = People(Right("list", "channels"));
 /// Approving a pairing takes the right that adding to `allowFrom` would.

@@ -124,12 +124,16 @@ impl Fields {
     /// Checks the fields, and returns the part of a Routine's spec that they set.
     async fn spec(self, caller: &Caller) -> ServiceResult<Value> {
         let assignee = caller.name_in(self.assignee_agent_id);
-        let parent = caller.name_in(self.parent_issue_id);
+        let mut parent = caller.name_in(self.parent_issue_id);
         if caller.is_agent() && assignee.as_ref().is_some_and(|agent| *agent != caller.name) {
             return Err(Denial::Forbidden("an agent manages only routines for itself").into());
         }
         if let Some(parent) = &parent {
             caller.issue(parent).await?;
+        }
+        // To pause or reword a Routine is not to move it under the Issue of the caller's run.
+        if self.triggers.is_some() || parent.is_some() {
+            parent = caller.parent_within_budgets(parent).await?;
         }
         let project = caller
             .run()

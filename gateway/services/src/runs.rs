@@ -1,5 +1,7 @@
 //! Lists and cancels runs, wakes agents on demand, and reads the activity log.
 
+use std::{collections::HashMap, ops::RangeInclusive};
+
 use cadre_core::{
     bus::{AgentId, Event},
     error::{ServiceError, ServiceResult},
@@ -92,6 +94,54 @@ pub struct Run {
     issue_id: Option<String>,
     started_at: DateTime<Utc>,
     finished_at: Option<DateTime<Utc>>,
+    /// This is the cost of its settled calls. It is null if they have no price, or if the caller is
+    /// not a person who may list Budgets.
+    nanodollars: Option<i64>,
+}
+
+/// Describes those of the runs that the caller oversees.
+pub(crate) async fn describe_all(
+    caller: &Caller,
+    mut runs: Vec<RunSummary>,
+) -> ServiceResult<Vec<Run>> {
+    runs.retain(|run| caller.oversees(&run.agent));
+    let mut costs = HashMap::new();
+    if caller.is_person() && caller.check(permissions::READ_COSTS).await.is_ok() {
+        let ids = Vec::from_iter(runs.iter().map(|run| run.id));
+        costs = caller.tenant.run_costs(&ids).await?;
+    }
+    let with_cost = |run: RunSummary| Run {
+        nanodollars: costs.get(&run.id).copied(),
+        ..describe(caller, run)
+    };
+    Ok(runs.into_iter().map(with_cost).collect())
+}
+
+/// Returns the ids that begin with `start`, or `None` if no id can.
+fn ids_beginning_with(start: &str) -> Option<RangeInclusive<Uuid>> {
+    let digits = start.replace('-', "");
+    if digits.is_empty() {
+        return None;
+    }
+    let first = format!("{digits:0<32}").parse().ok()?;
+    let last = format!("{digits:f<32}").parse().ok()?;
+    Some(first..=last)
+}
+
+/// Returns the one run whose id is `start`, or begins with it.
+pub(crate) async fn find(caller: &Caller, start: &str) -> ServiceResult<RunSummary> {
+    let missing = || ServiceError::missing("run");
+    let ids = ids_beginning_with(start).ok_or_else(missing)?;
+    let id = match caller.tenant.runs_within(ids).await?[..] {
+        [] => return Err(missing()),
+        [id] => id,
+        _ => {
+            let message = format!("several runs begin with {start}; give more of the id");
+            return Err(ServiceError::conflict(message));
+        }
+    };
+    let mut runs = caller.tenant.runs(None, Some(id)).await?;
+    runs.pop().ok_or_else(missing)
 }
 
 fn describe(caller: &Caller, run: RunSummary) -> Run {
@@ -116,6 +166,7 @@ fn describe(caller: &Caller, run: RunSummary) -> Run {
         issue_id: caller.id_of(run.issue),
         started_at: run.started_at,
         finished_at: run.ended_at,
+        nanodollars: None,
     }
 }
 
@@ -131,11 +182,7 @@ pub async fn list(caller: &Caller, filter: Filter) -> ServiceResult<Vec<Run>> {
         .name_in(filter.agent_id)
         .map(|name| name.replace(char::is_control, " "));
     let runs = caller.tenant.runs(agent.as_deref(), None).await?;
-    Ok(runs
-        .into_iter()
-        .filter(|run| caller.oversees(&run.agent))
-        .map(|run| describe(caller, run))
-        .collect())
+    describe_all(caller, runs).await
 }
 
 pub async fn of_issue(caller: &Caller, name: &str) -> ServiceResult<Vec<Run>> {
@@ -144,21 +191,12 @@ pub async fn of_issue(caller: &Caller, name: &str) -> ServiceResult<Vec<Run>> {
         .tenant
         .runs_for(&caller.issue(name).await?.name)
         .await?;
-    Ok(runs
-        .into_iter()
-        .filter(|run| caller.oversees(&run.agent))
-        .map(|run| describe(caller, run))
-        .collect())
+    describe_all(caller, runs).await
 }
 
 pub async fn cancel(caller: &Caller, name: &str) -> ServiceResult<Run> {
     caller.check(permissions::EDIT_AGENTS).await?;
-    let run = caller
-        .tenant
-        .runs(None, Some(name.parse().unwrap_or_default()))
-        .await?
-        .pop()
-        .ok_or_else(|| ServiceError::missing("run"))?;
+    let run = find(caller, name).await?;
     if run.ended_at.is_none() {
         // Otherwise the Issue would be due again at once.
         if let Some(issue) = run.provenance.origin.issue() {
@@ -176,7 +214,9 @@ pub async fn cancel(caller: &Caller, name: &str) -> ServiceResult<Run> {
         caller.tenant.cancel(run.message, why).await?;
         caller.core.bus.settled(&agent, &[run.message]);
         caller.core.bus.publish(Event::Cancel(agent, run.id));
-        caller.log("run", name, "cancelled", json!({})).await?;
+        caller
+            .log("run", &run.id.to_string(), "cancelled", json!({}))
+            .await?;
     }
     Ok(describe(caller, run))
 }
@@ -236,4 +276,18 @@ pub async fn activity(caller: &Caller) -> ServiceResult<Vec<Activity>> {
 pub async fn newest_entries(caller: &Caller) -> ServiceResult<Vec<LogEntry>> {
     caller.check(permissions::READ_ACTIVITY).await?;
     Ok(caller.tenant.events(About::default(), 200).await?)
+}
+
+#[test]
+fn the_start_of_an_id_stands_for_every_id_that_begins_so() {
+    let id = Uuid::from_u128(0xabcd_ef01_2345_4678_9abc_def0_1234_5678);
+    let whole = id.to_string();
+    for length in 1..=whole.len() {
+        assert!(ids_beginning_with(&whole[..length]).unwrap().contains(&id));
+    }
+    assert_eq!(ids_beginning_with(&whole.to_uppercase()), Some(id..=id));
+    assert!(!ids_beginning_with("abce").unwrap().contains(&id));
+    for other in ["", "-", "xyz", "한", &format!("{whole}0")] {
+        assert_eq!(ids_beginning_with(other), None);
+    }
 }

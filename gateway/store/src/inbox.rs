@@ -188,7 +188,7 @@ impl Tenant {
                        project, issue, mergeable, announce_to,
                        channel, lane, address,
                        origin, audience, allowance, owes_report,
-                       not_before)
+                       is_transfer, not_before)
                    select
                        $2, $1, $3, $4,
                        coalesce((select id from session), $2),
@@ -197,7 +197,7 @@ impl Tenant {
                        $14, $15, $16, $18,
                        $22, $23, $24,
                        $26, $27, $28, $31,
-                       case when $17::interval is not null then (
+                       $33, case when $17::interval is not null then (
                            select now() + $17 from inbox
                            where tenant = $1 and agent = $3 and session_key = $4
                                and state in ('queued', 'running') limit 1) end
@@ -236,6 +236,7 @@ impl Tenant {
             handling.renews_allowances,  // $30
             owes_report,                 // $31
             keeps_audience,              // $32
+            message.input.is_transfer(), // $33
         );
         let row = query.fetch_one(&self.pool).await?;
         Ok(match row.prior {

@@ -231,6 +231,7 @@ impl Tenant {
                      state = case
                          when $4 > nanos or $5::bigint + $6::bigint > input_tokens + output_tokens
                          then 'overran' else $3 end,
+                     ended_at = ledger_now(),
                      nanos = coalesce($4, nanos),
                      input_tokens = coalesce($5, input_tokens),
                      output_tokens = coalesce($6, output_tokens),

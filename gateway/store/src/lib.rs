@@ -21,6 +21,7 @@ mod allowances;
 mod costs;
 mod files;
 mod inbox;
+mod issue_budgets;
 mod issue_trees;
 mod issues;
 mod leases;
@@ -33,6 +34,7 @@ mod provenance;
 mod receipts;
 mod reports;
 mod routines;
+mod run_steps;
 mod runs;
 mod sessions;
 mod suspensions;
@@ -70,8 +72,9 @@ pub use provenance::Provenance;
 pub use receipts::{NewReceipt, ReceiptKey, TenantOwedReceipts};
 pub use reports::{Descendant, Report, Unreported};
 pub use routines::RoutineRow;
+pub use run_steps::ModelCall;
 pub use runs::{
-    ATTEMPTS, AgentLease, Claim, Ended, RunInProgress, RunMessage, RunOutcome, RunSummary,
+    ATTEMPTS, AgentLease, Claim, Ended, Holds, RunInProgress, RunMessage, RunOutcome, RunSummary,
 };
 pub use sessions::{ExchangeScope, Notice, Open, Session, SessionScope};
 use sqlx::{

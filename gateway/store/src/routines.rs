@@ -40,6 +40,42 @@ impl Tenant {
         Ok(query.fetch_all(&self.pool).await?)
     }
 
+    /// Returns how many times a person has had the Routine make something.
+    pub async fn manual_firings(&self, routine: &str) -> Result<i64> {
+        let query = sqlx::query_scalar!(
+            "select manual_firings from routines where tenant = $1 and name = $2",
+            self.id,
+            routine,
+        );
+        Ok(query.fetch_optional(&self.pool).await?.unwrap_or(0))
+    }
+
+    /// Records the manual firing of this number. It leaves the schedule as it is.
+    pub async fn note_manual_firing(&self, routine: &str, number: i64) -> Result<()> {
+        // No Routine has empty terms, so a row that is made here begins at the leader's next look.
+        let query = sqlx::query!(
+            "insert into routines as r (tenant, name, terms, seen_until, manual_firings)
+             values ($1, $2, '', ledger_now(), $3)
+             on conflict (tenant, name) do update
+             set manual_firings = greatest(r.manual_firings, $3)",
+            self.id,
+            routine,
+            number,
+        );
+        query.execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// Returns the last of its times for which the Routine made something.
+    pub async fn last_fired(&self, routine: &str) -> Result<Option<DateTime<Utc>>> {
+        let query = sqlx::query_scalar!(
+            "select fired_at from routines where tenant = $1 and name = $2",
+            self.id,
+            routine,
+        );
+        Ok(query.fetch_optional(&self.pool).await?.flatten())
+    }
+
     pub async fn save_routine(&self, row: &RoutineRow) -> Result<()> {
         let query = sqlx::query!(
             "update routines

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use cadre_protocol::{Failure, Findings, Input, Outcome, Reply, codes};
+use cadre_protocol::{Failure, Findings, Input, Outcome, Reply, ToolEvent, codes};
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
@@ -21,6 +21,17 @@ pub struct AgentLease {
     pub(crate) tenant: Tenant,
     pub(crate) agent: String,
     pub(crate) fence: i64,
+}
+
+/// These messages wait, and so do those behind them in their sessions.
+#[derive(Default)]
+pub struct Holds {
+    /// A Budget stops these projects.
+    pub projects: Vec<String>,
+    /// A Budget stops these Issues.
+    pub issues: Vec<String>,
+    /// The agent is paused, so only the messages that move files may run.
+    pub all_but_transfers: bool,
 }
 
 /// A run that has just begun.
@@ -235,13 +246,15 @@ impl Tenant {
         Ok(query.fetch_all(&self.pool).await?)
     }
 
-    pub async fn add_output(&self, run: Uuid, text: &str) -> Result<()> {
+    pub async fn add_output(&self, run: Uuid, text: &str, event: Option<&ToolEvent>) -> Result<()> {
+        let event = event.map(serde_json::to_string).transpose()?;
         let query = sqlx::query!(
-            "insert into run_output (run, text)
-             select id, $3 from runs where id = $2 and tenant = $1",
+            "insert into run_output (run, text, tool_event)
+             select id, $3, $4 from runs where id = $2 and tenant = $1",
             self.id,
             run,
             text.replace('\0', "\u{fffd}"),
+            event,
         );
         query.execute(&self.pool).await?;
         Ok(())
@@ -358,14 +371,13 @@ impl AgentLease {
     }
 
     /// Begins up to `room` runs, each for the oldest message of a session that has none going.
-    /// `model` is for sessions that have not chosen one. Messages for `held_projects` wait, and so
-    /// do those behind them.
+    /// `model` is for sessions that have not chosen one.
     pub async fn claim(
         &self,
         room: usize,
         model: &str,
         fallbacks: &[String],
-        held_projects: &[&str],
+        holds: &Holds,
     ) -> Result<Vec<Claim>> {
         // The share lock makes a takeover wait for this commit, and so see these runs.
         let query = query_with_provenance!(
@@ -373,7 +385,8 @@ impl AgentLease {
                    select from agents
                    where tenant = $1 and name = $2 and fence = $3 and lease is not null for share
                ), heads as (
-                   select distinct on (session_key) id, seq, state, project, resume_at,
+                   select distinct on (session_key) id, seq, state, project, issue, is_transfer,
+                       resume_at,
                        max(not_before) over (partition by session_key) as quiet_at
                    from inbox where tenant = $1 and agent = $2 and state in ('queued', 'running')
                    order by session_key, state desc, seq
@@ -382,6 +395,7 @@ impl AgentLease {
                    where id = any (array(
                            select id from heads, held where state = 'queued' and resume_at is null
                                and (project = any ($7)) is not true
+                               and (issue = any ($8)) is not true and (is_transfer or not $9)
                                and (quiet_at > now()) is not true
                            order by seq limit $4))
                        and state = 'queued'
@@ -406,7 +420,9 @@ impl AgentLease {
             room as i64,
             model,
             fallbacks,
-            held_projects as _,
+            &holds.projects,
+            &holds.issues,
+            holds.all_but_transfers,
         );
         let mut claims = Vec::new();
         for row in query.fetch_all(&self.tenant.pool).await? {

@@ -20,6 +20,9 @@ use crate::RETRY;
 /// A message is held this long for an agent that takes no work.
 const HELD_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// A paused agent keeps its pod this long after a batch of files, since another may follow.
+const TRANSFER_GAP: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Urgency {
     Wake,
@@ -128,7 +131,11 @@ pub(super) async fn publish(core: &Core, namespace: &str, names: Vec<String>, ur
     let view = core.cluster.view(namespace);
     let read = async {
         let tenant = core.cluster.tenant(namespace).await?;
-        let activities = tenant.activity(&names).await?;
+        let mut activities = tenant.activity(&names).await?;
+        for activity in activities.iter_mut().filter(|activity| activity.queued > 0) {
+            let held = tenant.held_issues(&view, &activity.agent).await?;
+            activity.pass_over(&held);
+        }
         let mut limits = Vec::new();
         for Activity {
             agent,
@@ -158,7 +165,8 @@ pub(super) async fn publish(core: &Core, namespace: &str, names: Vec<String>, ur
     };
     for activity in activities {
         let agent = id(&activity.agent);
-        let plan = Plan::of(&activity, &balances, &view);
+        let before = published(core, &agent).unwrap_or_default();
+        let plan = Plan::of(&activity, &balances, &view, &before);
         let again = match carry_out(core, &tenant, &agent, &plan, urgency).await {
             Ok(()) => plan.look_again,
             Err(error) => {
@@ -211,7 +219,12 @@ struct Plan {
 }
 
 impl Plan {
-    fn of(activity: &Activity, balances: &Balances, view: &CompanyView) -> Self {
+    fn of(
+        activity: &Activity,
+        balances: &Balances,
+        view: &CompanyView,
+        before: &AgentRuntime,
+    ) -> Self {
         let agent = view.available(&activity.agent);
         let affords = |project: Option<&str>| {
             balances
@@ -232,7 +245,14 @@ impl Plan {
             .zip(activity.idle_for())
             .and_then(|(after, idle)| after.checked_sub(idle));
         let mut runtime = AgentRuntime::default();
-        runtime.wants_to_run = agent.is_ok() && affords(None) && (busy || lingers_for.is_some());
+        let may_work = agent.is_ok() && affords(None);
+        runtime.wants_to_run = may_work && (busy || lingers_for.is_some());
+        let awaits_batch_for = activity
+            .idle_for()
+            .and_then(|idle| TRANSFER_GAP.checked_sub(idle))
+            .filter(|_| before.transferring == Some(true));
+        let is_transferring = !may_work && (activity.has_transfer || awaits_batch_for.is_some());
+        runtime.transferring = is_transferring.then_some(true);
         runtime.connected = activity.connected;
         runtime.running = activity.running > 0;
         runtime.queued = activity.queued;
@@ -266,6 +286,7 @@ impl Plan {
             look_again: expires_in
                 .into_iter()
                 .chain(lingers_for.filter(|_| !busy))
+                .chain(awaits_batch_for)
                 .min(),
         }
     }

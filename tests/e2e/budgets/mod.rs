@@ -2,6 +2,7 @@
 
 mod faults;
 mod interleavings;
+mod issues;
 mod ledger;
 mod pauses;
 mod prices;

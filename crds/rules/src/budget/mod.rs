@@ -70,13 +70,21 @@ pub enum Scope {
     Team(String),
     Agent(String),
     Project(String),
-    /// No Budget has this scope.
+    /// Its counter has the Issue's own calls. A limit on it adds the counters of the parts.
     Issue(String),
     /// This scope covers the calls that the host pays for. Only the host's plan has it.
     Host,
 }
 
 impl Scope {
+    /// An Issue ends, so its money is given once.
+    fn default_period(&self) -> BudgetPeriod {
+        match self {
+            Self::Issue(_) => BudgetPeriod::Lifetime,
+            _ => BudgetPeriod::Month,
+        }
+    }
+
     /// Returns the agent that the scope names.
     pub fn agent(&self) -> Option<&str> {
         if let Self::Agent(name) | Self::Team(name) = self {
@@ -151,19 +159,22 @@ impl Limit {
             agent,
             team,
             project,
+            issue,
             ..
         } = spec.scope.clone().unwrap_or_default();
         let scope = agent
             .map(Scope::Agent)
             .or(team.map(Scope::Team))
-            .or(project.map(Scope::Project));
+            .or(project.map(Scope::Project))
+            .or(issue.map(Scope::Issue))
+            .unwrap_or(Scope::Company);
         let nanos = spec
             .limit_cents
             .map(|cents| cents.saturating_mul(NANOS_A_CENT));
         Self {
             name: budget.name_any(),
-            scope: scope.unwrap_or(Scope::Company),
-            period: spec.period.unwrap_or_default(),
+            period: spec.period.unwrap_or(scope.default_period()),
+            scope,
             ceiling: Ceiling {
                 nanos,
                 tokens: spec.limit_tokens,

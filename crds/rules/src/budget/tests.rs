@@ -158,3 +158,50 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_issues_budget_never_resets_unless_it_says_so() {
+    let period = |spec| limit(spec).period;
+    let scope = json!({"issue": "launch"});
+    assert_eq!(period(json!({"scope": scope})), BudgetPeriod::Lifetime);
+    let daily = json!({"scope": scope, "period": "day"});
+    assert_eq!(period(daily), BudgetPeriod::Day);
+    assert_eq!(period(json!({})), BudgetPeriod::Month);
+}
+
+#[test]
+fn an_issues_budget_hinders_its_parts_at_any_depth_and_pauses_no_agent() {
+    let hindered = |standing: Standing| {
+        let spec = json!({"scope": {"issue": "top"}, "limitTokens": 10});
+        let mut budget = std::sync::Arc::unwrap_or_clone(object::<Budget>("b", spec));
+        let runtime = Limit::of(&budget).runtime(&standing, NaiveDate::default());
+        budget.status.get_or_insert_default().runtime = Some(runtime);
+        let issue = |name, parent: Value| object(name, json!({"title": name, "parent": parent}));
+        let view = CompanyView::new(Objects {
+            agents: vec![object("dev", json!({}))],
+            budgets: vec![budget.into()],
+            issues: vec![
+                issue("top", Value::Null),
+                issue("part", "top".into()),
+                issue("leaf", "part".into()),
+                issue("other", Value::Null),
+            ],
+            ..Objects::default()
+        });
+        assert!(view.takes_work("dev"));
+        let assignees = [
+            ("top", "ceo"),
+            ("part", "cto"),
+            ("leaf", "dev"),
+            ("other", "dev"),
+        ];
+        assignees.map(|(issue, agent)| view.budget_hindrance(issue, Some(agent)).is_some())
+    };
+    assert_eq!(hindered(standing(9, 0)), [false; 4]);
+    assert_eq!(hindered(standing(10, 0)), [true, true, true, false]);
+    let refused = Standing {
+        refused: vec!["dev".into()],
+        ..standing(9, 0)
+    };
+    assert_eq!(hindered(refused), [true, false, true, false]);
+}

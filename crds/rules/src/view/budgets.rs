@@ -6,11 +6,13 @@ use std::{
 };
 
 use cadre_crds::Budget;
+use kube::ResourceExt;
 
 use super::CompanyView;
 use crate::{
     budget::{Limit, Scope, Standing, Stop},
     hiring::hired_by,
+    issue_graph::Hindrance,
 };
 
 /// Holds a namespace's Budgets by scope and then by name, each with its published standing.
@@ -110,6 +112,29 @@ impl CompanyView {
         !self.budgets.0.is_empty() || self.terms.cap.is_some()
     }
 
+    pub fn has_issue_budgets(&self) -> bool {
+        let mut scopes = self.budgets.0.keys();
+        scopes.any(|scope| matches!(scope, Scope::Issue(_)))
+    }
+
+    /// Returns why a Budget of this Issue, or of one that it is part of, stops it. This goes by the
+    /// Budgets' statuses.
+    pub fn budget_hindrance(&self, issue: &str, assignee: Option<&str>) -> Option<Hindrance> {
+        for above in self.issues.lineage(issue).map(|above| above.name_any()) {
+            let is_own = above == issue;
+            let budgets = self.budgets.0.get(&Scope::Issue(above));
+            for (limit, standing) in budgets.into_iter().flatten() {
+                // The Issue cannot end while the agent of one of its parts is refused.
+                let refused = standing.refused.first().filter(|_| is_own);
+                let agent = refused.map(String::as_str).or(assignee);
+                if let Some(stop) = limit.stop(standing, agent.unwrap_or_default()) {
+                    return Some(Hindrance::BudgetExhausted(stop.to_string()));
+                }
+            }
+        }
+        None
+    }
+
     pub fn has_project(&self, name: &str) -> bool {
         self.company
             .iter()
@@ -127,7 +152,7 @@ impl CompanyView {
     /// Returns whether any of the agent's work may fall under this Budget.
     pub fn may_cover(&self, limit: &Limit, agent: &str) -> bool {
         self.agents.contains_key(agent)
-            && (matches!(limit.scope, Scope::Project(_))
+            && (matches!(limit.scope, Scope::Project(_) | Scope::Issue(_))
                 || self.scopes(agent, None).contains(&limit.scope))
     }
 }

@@ -216,6 +216,17 @@ impl CompanyView {
         }
     }
 
+    /// Returns the agent, if files may be moved to and from its volume. That calls no model, so
+    /// neither a pause nor a Budget forbids it.
+    pub fn available_for_transfers(&self, name: &str) -> Result<&Arc<Agent>, Unavailable> {
+        match self.available(name) {
+            Err(why @ (Unavailable::AgentPaused(_) | Unavailable::BudgetRequired(_))) => {
+                self.agents.get(name).ok_or(why)
+            }
+            other => other,
+        }
+    }
+
     /// Returns whether neither its spec nor a Budget, as last published, keeps the agent from
     /// working.
     pub fn takes_work(&self, name: &str) -> bool {

@@ -21,6 +21,18 @@ pub(super) fn add_routes(api: &mut Table) {
         async |caller, _, input| issues::list(&caller, input).await,
     );
     api.add(
+        "GET companies/{company}/issue-overview",
+        permissions::OVERSEE_ISSUES,
+        "Of the 5000 Issues that changed last, why each waits and its cost with its parts",
+        async |caller, _, input| issues::overview::list(&caller, input).await,
+    );
+    api.add(
+        "GET issues/{id}/parts",
+        permissions::OVERSEE_ISSUES,
+        "Its parts at any depth, and its cost with them",
+        async |caller, path, _: Nothing| issues::overview::parts(&caller, &path.name).await,
+    );
+    api.add(
         "POST companies/{company}/issues 201",
         permissions::CREATE_ISSUES,
         "File an Issue",

@@ -1,6 +1,6 @@
 //! Declares the routes for Routines.
 
-use cadre_services::{permissions, routines};
+use cadre_services::{manual_firing, permissions, routines};
 
 use super::table::{Nothing, Table};
 
@@ -22,6 +22,12 @@ pub(super) fn add_routes(api: &mut Table) {
         permissions::EDIT_ROUTINES,
         "Change, pause or resume a Routine",
         async |mut caller, path, input| routines::update(&mut caller, &path.name, input).await,
+    );
+    api.add(
+        "POST routines/{id}/run 202",
+        permissions::FIRE_ROUTINES,
+        "Fire a Routine now, by its concurrency policy. Its schedule stays as it is.",
+        async |mut caller, path, _: Nothing| manual_firing::fire(&mut caller, &path.name).await,
     );
     api.add(
         "DELETE routines/{id}",

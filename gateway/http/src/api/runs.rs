@@ -1,6 +1,6 @@
 //! Declares the routes for runs and the log.
 
-use cadre_services::{permissions, runs};
+use cadre_services::{permissions, run_steps, runs};
 
 use super::table::{Nothing, Table};
 
@@ -22,6 +22,12 @@ pub(super) fn add_routes(api: &mut Table) {
         permissions::READ_ORG,
         "The newest 200 runs",
         async |caller, _, input| runs::list(&caller, input).await,
+    );
+    api.add(
+        "GET heartbeat-runs/{id}",
+        permissions::OVERSEE_COMPANY,
+        "A run, with its model calls, tool calls and reply. The start of its id is enough.",
+        async |caller, path, _: Nothing| run_steps::get(&caller, &path.name).await,
     );
     api.add(
         "POST heartbeat-runs/{id}/cancel",

@@ -37,6 +37,8 @@ pub(super) struct Waiter {
     pub(super) id: Uuid,
     /// If this is set, the caller learns that there was a failure, but not what it was.
     pub(super) hides_failures: bool,
+    /// If this is set, the message only moves files, and so waits for no pause or Budget.
+    pub(super) is_transfer: bool,
     sender: String,
     progress: Subscription<Uuid, Progress>,
     merged_into: Option<Uuid>,
@@ -78,6 +80,7 @@ impl Waiter {
             agent,
             id,
             hides_failures: false,
+            is_transfer: false,
             sender,
             progress,
             merged_into: None,
@@ -142,10 +145,12 @@ impl Waiter {
     }
 
     fn available(&self) -> Result<(), ApiError> {
-        self.core
-            .cluster
-            .view(&self.agent.namespace)
-            .available(&self.agent.name)?;
+        let view = self.core.cluster.view(&self.agent.namespace);
+        if self.is_transfer {
+            view.available_for_transfers(&self.agent.name)?;
+        } else {
+            view.available(&self.agent.name)?;
+        }
         Ok(self.core.cluster.can_start(&self.agent)?)
     }
 
@@ -225,6 +230,7 @@ impl Waiter {
         let queued = stored.filter(|stored| stored.state == MessageState::Queued);
         let limits = queued
             .as_ref()
+            .filter(|_| !self.is_transfer)
             .map(|stored| view.limits(name, stored.project.as_deref()))
             .unwrap_or_default();
         if let Some(stop) = self.tenant.balances(&limits).await?.stop(&limits, name) {

@@ -1,5 +1,5 @@
 //! Moves files to and from an agent's workspace. Each batch is a message, which wakes the agent
-//! like any other.
+//! like any other, and does so even if the agent is paused.
 
 use std::sync::Arc;
 
@@ -88,16 +88,14 @@ pub(crate) async fn transfer(
     let command = command.ok_or_else(|| {
         ApiError::invalid("the body is a pull, a push or a removal, as `cadre workspace` sends it")
     })?;
-    view.available(&name)?;
-    if let Some(stop) = view.published_stop(&name) {
-        return Err(stop.into());
-    }
+    view.available_for_transfers(&name)?;
     let agent = AgentId { namespace, name };
     let sender = principal.sender();
     core.cluster.can_start(&agent)?;
     let tenant = core.cluster.tenant(&agent.namespace).await?;
     let session = SessionTarget::Continued(format!("agent:{}:workspace", agent.name));
     let mut waiter = Waiter::new(&core, tenant.clone(), agent.clone(), Uuid::nil(), sender);
+    waiter.is_transfer = true;
     let source = Source::new(principal.origin(), Party::owner());
     let id = Inbox::new(&core, &tenant)
         .submit(Submission::new(

@@ -6,7 +6,7 @@ use cadre_crds::Agent;
 use cadre_protocol::{Failure, Run, ToAgent};
 use cadre_rules::{CompanyView, budget::Scope, settings::Settings};
 use cadre_services::{allowance, inbox::Inbox, work};
-use cadre_store::{Balances, Claim, RunOutcome, Tenant};
+use cadre_store::{Balances, Claim, Holds, RunOutcome, Tenant};
 
 use super::{Connection, DisconnectReason, live_run::LiveRun};
 use crate::build_run::build_run;
@@ -20,18 +20,17 @@ struct Batch<'a> {
     balances: &'a Balances,
 }
 
-/// This is how the Budgets stand for an agent that may work.
-struct Funds<'a> {
+/// This is how the Budgets stand for an agent, and which of its messages must wait.
+struct Funds {
     balances: Balances,
-    /// A Budget stops these projects, so their messages wait.
-    held_projects: Vec<&'a str>,
+    holds: Holds,
 }
 
 impl Connection {
     pub(super) async fn begin_runs(&mut self) -> Result<(), DisconnectReason> {
         while !self.agent_draining && !self.core.replica.draining.is_cancelled() {
             let view = self.core.cluster.view(&self.agent.namespace);
-            let Ok(agent) = view.available(&self.agent.name) else {
+            let Ok(agent) = view.available_for_transfers(&self.agent.name) else {
                 break;
             };
             let settings = view.settings(agent);
@@ -39,13 +38,11 @@ impl Connection {
             if room == 0 {
                 break;
             }
-            let Some(funds) = read_funds(&self.tenant, &view, &self.agent.name).await? else {
-                break;
-            };
+            let funds = read_funds(&self.tenant, &view, &self.agent.name).await?;
             let (model, fallbacks) = resolve_models(&view, agent);
             let claims = self
                 .agent_lease
-                .claim(room, &model, &fallbacks, &funds.held_projects)
+                .claim(room, &model, &fallbacks, &funds.holds)
                 .await?;
             let batch = Batch {
                 view: &view,
@@ -142,35 +139,33 @@ impl Connection {
     }
 }
 
-/// Returns None if a Budget stops all of the agent's work.
-async fn read_funds<'a>(
+async fn read_funds(
     tenant: &Tenant,
-    view: &'a CompanyView,
+    view: &CompanyView,
     agent: &str,
-) -> cadre_store::Result<Option<Funds<'a>>> {
+) -> cadre_store::Result<Funds> {
     let own_limits = view.limits(agent, None);
     let mut all_limits = own_limits.clone();
     let mut project_limits = Vec::new();
     for limit in view.all_limits() {
         if let Scope::Project(project) = &limit.scope {
             all_limits.push(limit);
-            project_limits.push((project.as_str(), limit));
+            project_limits.push((project, limit));
         }
     }
     let balances = tenant.balances(&all_limits).await?;
-    if balances.stop(&own_limits, agent).is_some() {
-        return Ok(None);
-    }
-    let mut held_projects = Vec::new();
+    let is_stopped = balances.stop(&own_limits, agent).is_some();
+    let mut holds = Holds {
+        projects: Vec::new(),
+        issues: tenant.held_issues(view, agent).await?,
+        all_but_transfers: is_stopped || view.available(agent).is_err(),
+    };
     for (project, limit) in project_limits {
         if balances.stop(&[limit], agent).is_some() {
-            held_projects.push(project);
+            holds.projects.push(project.clone());
         }
     }
-    Ok(Some(Funds {
-        balances,
-        held_projects,
-    }))
+    Ok(Funds { balances, holds })
 }
 
 /// Returns the agent's model and its fallbacks. Aliases are resolved now, so that a run keeps its

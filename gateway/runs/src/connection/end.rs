@@ -10,7 +10,7 @@ use cadre_core::{
 use cadre_protocol::{ADAPTER_FAILED, Failure, QUICK_RETRIES, ToAgent, codes};
 use cadre_rules::budget::Stop;
 use cadre_services::{allowance, inbox::Inbox};
-use cadre_store::{Ended, MessageState, RunOutcome};
+use cadre_store::{CostAttribution, Ended, MessageState, RunOutcome};
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -41,11 +41,12 @@ impl Connection {
         }
         let view = core.cluster.view(namespace);
         let may_be_budget = [Stop::REASON, ADAPTER_FAILED].contains(&failure.code.as_str());
-        let limits = if may_be_budget {
-            view.limits(name, run.project.as_deref())
-        } else {
-            Vec::new()
-        };
+        let mut limits = Vec::new();
+        if may_be_budget {
+            let CostAttribution { project, issue } = &run.attribution;
+            limits = view.limits(name, project.as_deref());
+            limits.extend(self.tenant.issue_limits(&view, issue.as_deref()).await?);
+        }
         let is_stopped = self
             .tenant
             .balances(&limits)
@@ -57,7 +58,8 @@ impl Connection {
             _ => run.began.elapsed().min(QUICK_RETRIES),
         };
         let circumstances = Circumstances {
-            is_paused: is_stopped || view.available(name).is_err(),
+            // A transfer that waited again would run again at once, pause or not.
+            is_paused: !run.is_transfer && (is_stopped || view.available(name).is_err()),
             is_draining: core.replica.draining.is_cancelled(),
             failures: run.failures,
             outage,

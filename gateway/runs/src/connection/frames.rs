@@ -1,7 +1,9 @@
 //! Handles the frames that an agent sends. Nothing in them is trusted.
 
 use cadre_core::bus::Event;
-use cadre_protocol::{OUTPUT_BYTES, Outcome, REPLY_BYTES, ToAgent, ToGateway, codes};
+use cadre_protocol::{
+    OUTPUT_BYTES, Outcome, REPLY_BYTES, TOOL_EVENTS, ToAgent, ToGateway, ToolEvent, codes,
+};
 use cadre_services::{outbox::Content, work};
 use cadre_store::RunOutcome;
 use uuid::Uuid;
@@ -35,19 +37,7 @@ impl Connection {
                 }
                 run.text_bytes += text.len();
             }
-            ToGateway::Output { run: id, text } => {
-                if let Some(run) = self
-                    .runs
-                    .get_mut(&id)
-                    .filter(|run| run.output_bytes + text.len() <= OUTPUT_BYTES)
-                {
-                    run.output_bytes += text.len().max(1);
-                    self.tenant.add_output(id, &text).await?;
-                    self.core
-                        .bus
-                        .publish(Event::Output(self.agent.namespace.clone()));
-                }
-            }
+            ToGateway::Output { run, text, event } => self.keep_output(run, &text, event).await?,
             ToGateway::Waiting { run } => self.tell_of_wait(run, None).await?,
             ToGateway::Restart { run } => {
                 if let Some(run) = self.runs.get_mut(&run) {
@@ -100,6 +90,33 @@ impl Connection {
             }
             ToGateway::Unknown => (),
         }
+        Ok(())
+    }
+
+    /// The text and the events have a limit each, so that a flood of output hides no later step.
+    async fn keep_output(
+        &mut self,
+        id: Uuid,
+        text: &str,
+        event: Option<ToolEvent>,
+    ) -> Result<(), DisconnectReason> {
+        let Some(run) = self.runs.get_mut(&id) else {
+            return Ok(());
+        };
+        let has_room = run.output_bytes + text.len() <= OUTPUT_BYTES;
+        let text = if has_room { text } else { "" };
+        let event = event
+            .filter(|_| run.tool_events < TOOL_EVENTS)
+            .map(ToolEvent::bounded);
+        if text.is_empty() && event.is_none() {
+            return Ok(());
+        }
+        run.output_bytes += text.len();
+        run.tool_events += usize::from(event.is_some());
+        self.tenant.add_output(id, text, event.as_ref()).await?;
+        self.core
+            .bus
+            .publish(Event::Output(self.agent.namespace.clone()));
         Ok(())
     }
 

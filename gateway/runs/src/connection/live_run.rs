@@ -6,7 +6,7 @@ use cadre_core::{bus::AgentId, traces};
 use cadre_protocol::Address;
 use cadre_rules::{allowance::Allowance, settings::Settings};
 use cadre_services::outbox::Blocks;
-use cadre_store::Claim;
+use cadre_store::{Claim, CostAttribution};
 use tokio::time::Instant;
 use tracing::Span;
 use uuid::Uuid;
@@ -18,7 +18,9 @@ pub(super) struct LiveRun {
     /// Its model had been failing this long when it began.
     pub(super) outage: Option<Duration>,
     pub(super) retry_for: Duration,
-    pub(super) project: Option<String>,
+    pub(super) attribution: CostAttribution,
+    /// It only moves files.
+    pub(super) is_transfer: bool,
     pub(super) allowance: Allowance,
     /// Its outcome goes on to another session.
     pub(super) owes_report: bool,
@@ -34,6 +36,8 @@ pub(super) struct LiveRun {
     pub(super) text_bytes: usize,
     /// It has sent this many bytes of tool output.
     pub(super) output_bytes: usize,
+    /// It has reported this many starts and ends of tool calls.
+    pub(super) tool_events: usize,
     /// It is stopped at this time.
     pub(super) until: Instant,
 }
@@ -58,7 +62,11 @@ impl LiveRun {
                 .outage_seconds
                 .map(|seconds| Duration::from_secs_f64(seconds.max(0.0))),
             retry_for: Duration::ZERO,
-            project: claim.project.clone(),
+            attribution: CostAttribution {
+                project: claim.project.clone(),
+                issue: claim.issue.clone(),
+            },
+            is_transfer: claim.input.is_transfer(),
             allowance: claim.provenance.allowance.clone(),
             owes_report: claim.input.relay.is_some(),
             blocks: Blocks::of(claim, settings)?,
@@ -69,6 +77,7 @@ impl LiveRun {
             span: traces::run(agent, claim.message, claim.run),
             text_bytes: 0,
             output_bytes: 0,
+            tool_events: 0,
             until: began + settings.adapter.timeout.min(asked),
         })
     }

@@ -180,7 +180,7 @@ fn describe(routine: &Routine) -> Value {
 }
 
 /// Returns a job with no time and no text yet, whose replies go to the run's own people.
-fn new_job(context: &ToolContext) -> ServiceResult<Routine> {
+async fn new_job(context: &ToolContext) -> ServiceResult<Routine> {
     let mut routine = Routine::new("", RoutineSpec::default());
     routine.metadata.name = None;
     routine.metadata.generate_name = Some(format!("{}-", context.run.agent_id.name));
@@ -196,6 +196,9 @@ fn new_job(context: &ToolContext) -> ServiceResult<Routine> {
     annotations.insert(SESSION_ANNOTATION.into(), context.notice_session());
     if let Some(project) = &context.run.attribution.project {
         annotations.insert(PROJECT_ANNOTATION.into(), project.clone());
+    }
+    if let Some(issue) = context.caller.budgeted_issue().await? {
+        annotations.insert(jobs::ISSUE_ANNOTATION.into(), issue);
     }
     if let Some(address) = context.run.input.address.clone() {
         annotations.insert(
@@ -266,7 +269,7 @@ fn named_job(context: &ToolContext, job: &Job) -> ServiceResult<Arc<Routine>> {
 }
 
 async fn add(context: &mut ToolContext, job: Job) -> ServiceResult<Value> {
-    let mut routine = new_job(context)?;
+    let mut routine = new_job(context).await?;
     job.apply(context, &mut routine)?;
     Ok(describe(&context.caller.create(&routine).await?))
 }

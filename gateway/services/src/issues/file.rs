@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{IssueResponse, describe};
-use crate::{caller::Caller, permissions, work, writes::named_after};
+use super::{IssueResponse, budget::create_with_budget, describe};
+use crate::{caller::Caller, files::uploads, permissions, work, writes::named_after};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -40,6 +40,8 @@ pub struct NewIssue {
     pub deliverables: Option<Vec<String>>,
     /// These uploads become its files before its first run.
     pub attachment_ids: Option<Vec<String>>,
+    /// A person who may create Budgets limits what it and its parts may cost. 0 allows nothing.
+    pub budget_cents: Option<u32>,
 }
 
 fn reviewer(policy: &Value) -> ServiceResult<Option<String>> {
@@ -122,6 +124,7 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
     {
         caller.issue(other).await?;
     }
+    spec.parent = caller.parent_within_budgets(spec.parent).await?;
     let awaits_parent = |blocker: &String| {
         spec.parent
             .as_ref()
@@ -159,7 +162,10 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
         );
     }
     let upload_ids = new.attachment_ids.unwrap_or_default();
-    let issue = crate::files::uploads::create_with(caller, issue, &upload_ids).await?;
+    let issue = match new.budget_cents {
+        Some(cents) => create_with_budget(caller, issue, cents, &upload_ids).await?,
+        None => uploads::create_with(caller, issue, &upload_ids).await?,
+    };
     let mut row = Default::default();
     work::follow(&mut row, &issue);
     caller

@@ -1,10 +1,12 @@
 //! Reads Issues. The submodules file and change them.
 
+mod budget;
 mod change;
 pub mod documents;
 mod edit;
 mod file;
 pub mod interactions;
+pub mod overview;
 pub mod thread;
 
 use cadre_core::error::ServiceResult;
@@ -128,6 +130,7 @@ fn hindrance(caller: &Caller, row: &IssueRow) -> Option<Hindrance> {
         published_phase(view.issues.all.get(name)?)
     });
     let why = why
+        .or_else(|| view.budget_hindrance(&row.name, row.progress.assignee.as_deref()))
         .or_else(|| view.absence(row.progress.assignee.as_deref()))
         .or_else(|| view.repository_hindrance(&row.name, row.progress.assignee.as_deref()))
         .filter(|_| !is_closed(row.progress.phase))?;

@@ -28,6 +28,8 @@ pub const SESSION_ANNOTATION: &str = "cadre.dev/session";
 pub const ADDRESS_ANNOTATION: &str = "cadre.dev/address";
 pub const PROJECT_ANNOTATION: &str = "cadre.dev/project";
 pub const ONCE_ANNOTATION: &str = "cadre.dev/once";
+/// A job that is made under an Issue's Budget is charged to that Issue.
+pub const ISSUE_ANNOTATION: &str = "cadre.dev/issue";
 /// This says whom the Routine's runs work for. Without it, they work for the owners.
 const AUDIENCE_ANNOTATION: &str = "cadre.dev/audience";
 /// This says when an agent last set the Routine's schedule.

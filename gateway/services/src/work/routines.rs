@@ -11,13 +11,14 @@ use cadre_protocol::Wake;
 use cadre_rules::{
     allowance::{ALLOWANCE_ANNOTATION, Allowance},
     issues::{FILED, filed_by, is_closed},
-    routines::firing,
-    trust::{Audience, Origin},
+    routines::{firing, manual_firing},
+    trust::Origin,
 };
-use cadre_store::{CostAttribution, IssueFilter, LogEntry, Tenant};
+use cadre_store::{CostAttribution, IssueFilter, IssueRow, LogEntry, Tenant};
 use chrono::{DateTime, TimeDelta, Utc};
 use kube::ResourceExt;
 use serde_json::json;
+use uuid::Uuid;
 
 use super::{
     COMMENT, event, file_once, follow,
@@ -120,7 +121,7 @@ pub async fn prompt_for(
         },
         attribution: CostAttribution {
             project: routine.annotations().get(PROJECT_ANNOTATION).cloned(),
-            issue: None,
+            issue: routine.annotations().get(jobs::ISSUE_ANNOTATION).cloned(),
         },
         idempotency_key: Some(key),
         ..Submission::new(
@@ -137,6 +138,104 @@ pub async fn prompt_for(
     had_room(Inbox::new(core, tenant).submit(submission).await)
 }
 
+/// Returns the key of a firing's message, and of its entry in the log.
+pub(crate) fn key_of(firing: &str) -> String {
+    format!("routine/{firing}")
+}
+
+/// Returns the message that a firing sent.
+pub(crate) async fn message_of(
+    tenant: &Tenant,
+    routine: &Routine,
+    firing: &str,
+) -> cadre_store::Result<Option<Uuid>> {
+    let sender = origin_of(routine).sender(jobs::party(routine).audience());
+    tenant.find_message(&sender, Some(&key_of(firing))).await
+}
+
+/// An earlier firing's work is still going on, so by the Routine's policy it makes nothing new.
+pub(crate) enum Overlap {
+    Message(Uuid),
+    Issue(Box<IssueRow>),
+}
+
+/// Looks at the Routine's last firing by its schedule, which was at `last`, and at the last by a
+/// person, which had the number `manual_firings`.
+pub(crate) async fn overlap(
+    core: &Core,
+    tenant: &Tenant,
+    routine: &Routine,
+    last: Option<DateTime<Utc>>,
+    manual_firings: i64,
+) -> cadre_store::Result<Option<Overlap>> {
+    if routine.spec.concurrency_policy == Some(ConcurrencyPolicy::AlwaysEnqueue) {
+        return Ok(None);
+    }
+    let name = routine.name_any();
+    let mut earlier = Vec::from_iter(last.map(|last| firing(&name, last)));
+    if manual_firings > 0 {
+        earlier.push(manual_firing(&name, manual_firings));
+    }
+    if routine.spec.prompt.is_none() {
+        let rows = tenant.issues(IssueFilter::Named(&earlier)).await?;
+        // A round of the scheduler that began before an Issue was filed takes it for deleted.
+        let view = core.cluster.view(&routine.namespace().unwrap_or_default());
+        let exists = |row: &IssueRow| row.listed || view.issues.all.contains_key(&row.name);
+        let is_open = |row: &IssueRow| exists(row) && !is_closed(row.progress.phase);
+        let open = rows.into_iter().find(is_open);
+        return Ok(open.map(|row| Overlap::Issue(Box::new(row))));
+    }
+    for firing in &earlier {
+        if let Some(message) = message_of(tenant, routine, firing).await?
+            && tenant.outcome(message).await?.is_none()
+        {
+            return Ok(Some(Overlap::Message(message)));
+        }
+    }
+    Ok(None)
+}
+
+/// Has the open Issue wake its assignee, if that is the Routine's policy. Returns whether it is.
+pub(crate) fn coalesce(routine: &Routine, open: &mut IssueRow) -> bool {
+    let policy = routine.spec.concurrency_policy.unwrap_or_default();
+    let Some(assignee) = open.progress.assignee.clone() else {
+        return false;
+    };
+    if policy != ConcurrencyPolicy::CoalesceIfActive {
+        return false;
+    }
+    open.progress.wake(&assignee, "routine_coalesced");
+    true
+}
+
+/// Returns the Issue that the Routine files in this firing.
+pub(crate) fn issue_of(routine: &Routine, firing: &str) -> Issue {
+    let mut issue = Issue::new(firing, routine.spec.issue.clone().unwrap_or_default());
+    let labels = issue.labels_mut();
+    labels.insert(ROUTINE_LABEL.into(), routine.name_any());
+    // What an agent's Routine files is that agent's filing, and passes the same gate.
+    if let Some(agent) = filed_by(routine) {
+        labels.insert(FILED_BY_LABEL.into(), agent.into());
+    }
+    if let Some(mark) = jobs::party(routine).untrusted() {
+        mark.put_on(&mut issue);
+    }
+    issue
+}
+
+/// The next firing must find this Issue open, before any watch has shown it.
+pub(crate) async fn store_filed(
+    tenant: &Tenant,
+    routine: &Routine,
+    issue: &Issue,
+) -> cadre_store::Result<()> {
+    let mut row = IssueRow::default();
+    follow(&mut row, issue);
+    let details = json!({"title": issue.spec.title, "routine": routine.name_any()});
+    let created = event(&row.name, "issue.created", details);
+    tenant.save_issue(&row, &[created]).await.map(drop)
+}
+
 /// Returns whether it made something. `last` is the time for which it last did.
 pub async fn fire(
     core: &Core,
@@ -147,101 +246,56 @@ pub async fn fire(
 ) -> Result<bool, Box<dyn Error + Send + Sync>> {
     let name = routine.name_any();
     let namespace = routine.namespace().unwrap_or_default();
-    let spec = &routine.spec;
-    let policy = spec.concurrency_policy.unwrap_or_default();
-    let earlier = last
-        .filter(|_| policy != ConcurrencyPolicy::AlwaysEnqueue)
-        .map(|last| firing(&name, last));
-    let key = |firing: &str| format!("routine/{firing}");
+    let view = core.cluster.view(&namespace);
     let firing = firing(&name, time);
     let entry = |action: &str| LogEntry {
         entity_type: "routine".into(),
-        once: Some(key(&firing)),
+        once: Some(key_of(&firing)),
         ..event(&name, action, json!({"time": time}))
     };
 
-    let allowance = jobs::inherited_allowance(&core.cluster.view(&namespace), routine, time);
-    let mut made = false;
-    if let Some(prompt) = &spec.prompt {
-        let sender = &origin_of(routine).sender(Audience::Owner);
-        let unanswered = match tenant
-            .find_message(sender, earlier.as_deref().map(key).as_deref())
-            .await?
-        {
-            Some(message) => tenant
-                .message(message, sender)
-                .await?
-                .is_some_and(|stored| stored.outcome.is_none()),
-            None => false,
-        };
-        let agent = AgentId {
-            namespace,
-            name: prompt.agent.clone(),
-        };
-        let this = Firing {
-            key: key(&firing),
-            time,
-            allowance,
-        };
-        made = !unanswered && prompt_for(core, tenant, routine, agent, this).await?;
-    } else if let Some(mut open) = tenant
-        .issues(IssueFilter::Named(earlier.as_slice()))
-        .await?
-        .pop()
-        .filter(|row| row.listed && !is_closed(row.progress.phase))
-    {
-        if let Some(assignee) = open.progress.assignee.clone()
-            && policy == ConcurrencyPolicy::CoalesceIfActive
-        {
-            open.progress.wake(&assignee, "routine_coalesced");
-            let said = event(
-                &open.name,
-                COMMENT,
-                json!({"body": format!("The routine {name} fell due again at {time}.")}),
-            );
-            if !tenant
-                .save_issue(&open, &[entry("routine.coalesced"), said])
-                .await?
-            {
-                return Err("its open Issue changed meanwhile".into());
+    let allowance = jobs::inherited_allowance(&view, routine, time);
+    let manual_firings = tenant.manual_firings(&name).await?;
+    let overlap = overlap(core, tenant, routine, last, manual_firings).await?;
+    let made = match (overlap, &routine.spec.prompt) {
+        (Some(Overlap::Message(_)), _) => false,
+        (Some(Overlap::Issue(mut open)), _) => {
+            if coalesce(routine, &mut open) {
+                let body = format!("The routine {name} fell due again at {time}.");
+                let said = event(&open.name, COMMENT, json!({"body": body}));
+                let entries = [entry("routine.coalesced"), said];
+                if !tenant.save_issue(&open, &entries).await? {
+                    return Err("its open Issue changed meanwhile".into());
+                }
+                core.bus.publish(Event::Issues(namespace));
             }
-            core.bus.publish(Event::Issues(namespace));
+            false
         }
-    } else if filed_by(routine).is_none() || core.cluster.view(&namespace).issues.filed() < FILED {
-        let mut issue = Issue::new(&firing, spec.issue.clone().unwrap_or_default());
-        issue
-            .labels_mut()
-            .insert(ROUTINE_LABEL.into(), name.clone());
-        // What an agent's Routine files is that agent's filing, and passes the same gate.
-        if let Some(agent) = filed_by(routine) {
-            issue
-                .labels_mut()
-                .insert(FILED_BY_LABEL.into(), agent.into());
+        (None, Some(prompt)) => {
+            let agent = AgentId {
+                namespace,
+                name: prompt.agent.clone(),
+            };
+            let this = Firing {
+                key: key_of(&firing),
+                time,
+                allowance,
+            };
+            prompt_for(core, tenant, routine, agent, this).await?
         }
-        if let Some(mark) = jobs::party(routine).untrusted() {
-            mark.put_on(&mut issue);
+        (None, None) if filed_by(routine).is_some() && view.issues.filed() >= FILED => false,
+        (None, None) => {
+            let mut issue = issue_of(routine, &firing);
+            if let Some(allowance) = allowance {
+                issue
+                    .annotations_mut()
+                    .insert(ALLOWANCE_ANNOTATION.into(), allowance.as_str().into());
+            }
+            file_once(core, &namespace, &issue).await?;
+            store_filed(tenant, routine, &issue).await?;
+            true
         }
-        if let Some(allowance) = allowance {
-            issue
-                .annotations_mut()
-                .insert(ALLOWANCE_ANNOTATION.into(), allowance.as_str().into());
-        }
-        file_once(core, &namespace, &issue).await?;
-        // The next of several missed times must find this one open, before any watch has shown it.
-        let mut row = Default::default();
-        follow(&mut row, &issue);
-        tenant
-            .save_issue(
-                &row,
-                &[event(
-                    &firing,
-                    "issue.created",
-                    json!({"title": issue.spec.title, "routine": name}),
-                )],
-            )
-            .await?;
-        made = true;
-    }
+    };
     // A job that fires once is tried again, and not skipped.
     if made || !jobs::is_once(routine) {
         let action = if made {

@@ -50,7 +50,10 @@ pub async fn schedule(core: &Core, namespace: &str) -> ServiceResult<()> {
     let mut stored = round.load_rows().await?;
     let mut rows = stored.clone();
     let mut pending = round.apply_changes(&mut rows).await?;
-    let rows = most_urgent_first(&view, rows);
+    let mut rows = most_urgent_first(&view, rows);
+    if view.has_issue_budgets() {
+        new_parents_first(&view, &stored, &mut rows);
+    }
     let snapshot = Snapshot::read(&tenant, &view, &rows).await?;
     for row in rows {
         let entries = pending.remove(&row.name).unwrap_or_default();
@@ -306,6 +309,19 @@ fn most_urgent_first(view: &CompanyView, rows: Rows) -> Vec<IssueRow> {
         (row.spec.priority.unwrap_or_default(), created)
     });
     rows
+}
+
+/// A Budget finds an Issue's parts through the stored rows. So a parent must be stored before any
+/// Issue below it gets a turn.
+fn new_parents_first(view: &CompanyView, stored: &Rows, rows: &mut [IssueRow]) {
+    rows.sort_by_cached_key(|row| {
+        let has_parts = !view.issues.children(&row.name).is_empty();
+        if has_parts && !stored.contains_key(&row.name) {
+            view.issues.lineage(&row.name).count()
+        } else {
+            usize::MAX
+        }
+    });
 }
 
 /// Returns the log entry for an Issue that is new, or whose spec has changed.
