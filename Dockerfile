@@ -6,9 +6,13 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,targe
     cargo install --locked --profile dist --path cli --no-default-features --root /out
 
 FROM debian:trixie-slim
+# Without that pip.conf, Debian refuses `pip install --user`, which writes only to the agent's volume.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates curl git \
+    && apt-get install -y --no-install-recommends ca-certificates curl file git jq patch poppler-utils \
+        procps ripgrep sqlite3 unzip xz-utils zip \
+        python-is-python3 python3 python3-docx python3-openpyxl python3-pil python3-pip python3-venv \
     && rm -rf /var/lib/apt/lists/* \
+    && printf '[global]\nbreak-system-packages = true\n' >/etc/pip.conf \
     && useradd --uid 65532 --user-group --no-create-home --no-log-init --home-dir /data/home cadre
 COPY --from=build /out/bin/cadre /usr/local/bin/cadre
 USER 65532:65532

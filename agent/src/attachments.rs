@@ -4,10 +4,13 @@
 use std::{borrow::Cow, io};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use cadre_protocol::{AgentRequest, Audience, Failure, File, Follower, Image, Input, Run};
+use cadre_protocol::{
+    AgentRequest, Audience, Failure, File, Follower, Image, Input, Run, ToolName,
+};
 
 use crate::{
     environment::{Host, ToolEnvironment},
+    file_kind::{FileKind, PICTURE_BYTES},
     files::Files,
     gateway::Gateway,
     guest::{Folder, GUEST_MEDIA, OWNER_MEDIA},
@@ -15,22 +18,8 @@ use crate::{
     volume::{replace, volume_failure},
 };
 
-/// In base64 this is still below the 5 MB that every provider takes.
-const IMAGE_BYTES: usize = 3_500_000;
 /// One message's pictures may take this much together.
 const ALL_IMAGE_BYTES: usize = 8 << 20;
-
-/// Tells a picture's type by its first bytes, since a provider refuses the whole session for one
-/// picture that is not what it claims.
-fn image_type(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        _ if bytes.starts_with(b"RIFF") && bytes.get(8..12) == Some(b"WEBP") => Some("image/webp"),
-        _ => None,
-    }
-}
 
 fn is_audio(name: &str) -> bool {
     let extension = name.rsplit('.').next().unwrap_or_default().to_lowercase();
@@ -92,10 +81,12 @@ async fn take_in(
         let bytes = BASE64_STANDARD
             .decode(&data)
             .map_err(|error| lost(io::Error::other(error)))?;
-        let fits = bytes.len() <= IMAGE_BYTES
+        let fits = bytes.len() <= PICTURE_BYTES
             && shown + bytes.len() <= ALL_IMAGE_BYTES
             && run.adapter.is_none();
-        if fits && let Some(mime_type) = image_type(&bytes) {
+        let mut needs_read = run.adapter.is_none() && run.has_tool(ToolName::Read);
+        if fits && let FileKind::Picture { mime_type } = FileKind::of(&name, &bytes) {
+            needs_read = false;
             shown += bytes.len();
             input.images.push(Image {
                 mime_type: mime_type.into(),
@@ -107,6 +98,9 @@ async fn take_in(
         input.text += &match save(run, environment, saved_name, bytes).await {
             Ok(path) if is_audio(&name) => {
                 format!("\n[They sent audio, which is not transcribed. It is saved as {path}]")
+            }
+            Ok(path) if needs_read => {
+                format!("\n[They sent a file. Open it with the tool read. It is saved as {path}]")
             }
             Ok(path) => format!("\n[They sent a file, which is saved as {path}]"),
             Err(error) => format!("\n[They sent the file {name}, which cannot be saved: {error}]"),

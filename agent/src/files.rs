@@ -2,12 +2,17 @@
 //! that an agent without `exec` can read neither its token nor other people's transcripts.
 
 use std::{
+    fs::File,
     io::{Error, ErrorKind, Result},
     os::unix::fs::PermissionsExt,
     path::{Component, Path, PathBuf},
 };
 
-use crate::{text, volume::replace};
+use crate::{
+    file_kind::{FileKind, is_document_name},
+    text,
+    volume::replace,
+};
 
 const LISTING_BYTES: usize = 2000;
 
@@ -18,6 +23,48 @@ pub(crate) struct Excerpt {
     pub(crate) offset: Option<usize>,
     /// This is the most lines to read.
     pub(crate) limit: Option<usize>,
+}
+
+impl Excerpt {
+    /// Returns those lines of the file's text, cut to about `bytes`.
+    pub(crate) fn of(&self, text: &str, bytes: usize) -> String {
+        let Self {
+            path,
+            offset,
+            limit,
+        } = self;
+        let lines: Vec<_> = text.split_inclusive('\n').collect();
+        let first = offset.unwrap_or(1).max(1) - 1;
+        if first >= lines.len() {
+            return format!("[{path} has {} lines]", lines.len());
+        }
+        let mut shown = String::new();
+        let mut next = first;
+        for line in lines[first..]
+            .iter()
+            .take(limit.filter(|lines| *lines > 0).unwrap_or(usize::MAX))
+        {
+            if shown.len() + line.len() > bytes && next > first {
+                break;
+            }
+            shown += &text::shorten(line, bytes);
+            next += 1;
+        }
+        if next < lines.len() {
+            shown += &format!(
+                "\n[{} more lines; go on with offset {}]",
+                lines.len() - next,
+                next + 1
+            );
+        }
+        shown
+    }
+}
+
+/// This is an open file, with what its first bytes say that it is.
+pub(crate) struct Opened {
+    pub(crate) file: File,
+    pub(crate) kind: FileKind,
 }
 
 #[derive(Default)]
@@ -78,6 +125,28 @@ impl Files {
         text::read_bytes(&real).map_err(|error| self.unreadable(path, &real, &error))
     }
 
+    pub(crate) fn open(&self, path: &str) -> Result<Opened> {
+        let file = text::open(&self.resolve(path, &self.readable)?)?;
+        let kind = FileKind::of_file(path, &file)?;
+        Ok(Opened { file, kind })
+    }
+
+    /// Refuses a path where saving text would destroy a document or a picture, or make a document
+    /// that nothing opens.
+    pub(crate) fn ensure_takes_text(&self, path: &str) -> Result<()> {
+        let takes_text = match self.open(path) {
+            Ok(opened) => opened.kind == FileKind::Other,
+            Err(_) => !is_document_name(path),
+        };
+        if takes_text {
+            return Ok(());
+        }
+        Err(Error::other(format!(
+            "{path} is not a plain text file, so nothing was changed. Make or change it with a \
+             program, or write your text to a .md or .csv file"
+        )))
+    }
+
     /// Returns the names in a folder that this run may see.
     fn listing(&self, folder: &Path) -> String {
         let entries = folder.read_dir().into_iter().flatten().flatten();
@@ -117,8 +186,8 @@ impl Files {
                     )
                 }
                 (ErrorKind::InvalidData, _) => format!(
-                    "{path} is not UTF-8 text, so read cannot show it. Get its text with a \
-                     command if you can, or ask for it as text"
+                    "{path} is not UTF-8 text, a document or a picture, so read cannot show it. \
+                     Convert it with a command if you can, or ask for it as UTF-8 text"
                 ),
                 _ => format!("cannot read {path}: {error}"),
             },
@@ -127,8 +196,9 @@ impl Files {
 
     /// Returns the text exactly as it is saved, so that an edit changes nothing else.
     pub(crate) fn text(&self, path: &str) -> Result<String> {
-        String::from_utf8(self.bytes(path)?)
-            .map_err(|_| Error::other(format!("{path} is not UTF-8 text")))
+        let bytes = self.bytes(path)?;
+        self.ensure_takes_text(path)?;
+        String::from_utf8(bytes).map_err(|_| Error::other(format!("{path} is not UTF-8 text")))
     }
 
     pub(crate) fn writable(&self, path: &str) -> Result<PathBuf> {
@@ -144,6 +214,7 @@ impl Files {
 
     pub(crate) fn save(&self, path: &str, text: &str) -> Result<()> {
         let real = self.writable(path)?;
+        self.ensure_takes_text(path)?;
         let mode = real
             .metadata()
             .map_or(0o644, |metadata| metadata.permissions().mode());
@@ -153,41 +224,13 @@ impl Files {
 
     /// Returns the excerpt, cut to about `bytes`, or the names in a folder.
     pub(crate) fn read(&self, excerpt: Excerpt, bytes: usize) -> Result<String> {
-        let Excerpt {
-            path,
-            offset,
-            limit,
-        } = excerpt;
-        let real = self.resolve(&path, &self.readable)?;
+        let path = &excerpt.path;
+        let real = self.resolve(path, &self.readable)?;
         if real.is_dir() {
             return Ok(format!("{path} is a folder, with: {}", self.listing(&real)));
         }
-        let text = text::read(&real).map_err(|error| self.unreadable(&path, &real, &error))?;
-        let lines: Vec<_> = text.split_inclusive('\n').collect();
-        let first = offset.unwrap_or(1).max(1) - 1;
-        if first >= lines.len() {
-            return Ok(format!("[{path} has {} lines]", lines.len()));
-        }
-        let mut shown = String::new();
-        let mut next = first;
-        for line in lines[first..]
-            .iter()
-            .take(limit.filter(|lines| *lines > 0).unwrap_or(usize::MAX))
-        {
-            if shown.len() + line.len() > bytes && next > first {
-                break;
-            }
-            shown += &text::shorten(line, bytes);
-            next += 1;
-        }
-        if next < lines.len() {
-            shown += &format!(
-                "\n[{} more lines; go on with offset {}]",
-                lines.len() - next,
-                next + 1
-            );
-        }
-        Ok(shown)
+        let text = text::read(&real).map_err(|error| self.unreadable(path, &real, &error))?;
+        Ok(excerpt.of(&text, bytes))
     }
 
     pub(crate) fn ensure_absent(&self, path: &str) -> Result<()> {

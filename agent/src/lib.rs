@@ -9,8 +9,8 @@
 //! 4. `model`, `context`, `reply_stream` and `transcript` hold the conversation with a model.
 //! 5. `environment`, `received`, `guest`, `skills`, `workspace`, `files`, `batches` and `shell`
 //!    say where things are on the volume, and who may reach them.
-//! 6. `gateway`, `git_proxy`, `volume`, `sandbox`, `output`, `text` and `clock` import no other
-//!    module.
+//! 6. `gateway`, `git_proxy`, `volume`, `sandbox`, `output`, `text`, `file_kind` and `clock`
+//!    import no other module.
 //!
 //! Its volume has all that it keeps:
 //!
@@ -36,6 +36,7 @@ mod connection;
 mod context;
 mod envelope;
 mod environment;
+mod file_kind;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;

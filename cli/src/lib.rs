@@ -129,6 +129,9 @@ enum Command {
     /// Copy this program into a folder, so that it runs in any image. Agents' init containers do
     /// this.
     CopyTo { folder: std::path::PathBuf },
+    /// An agent runs this to parse a document from standard input in a process of its own.
+    #[command(name = cadre_documents::SUBCOMMAND, hide = true)]
+    ReadDocument,
     #[command(flatten)]
     Serve(Component),
 }
@@ -185,6 +188,7 @@ impl Command {
             Self::Route(args) => args.run().await,
             Self::Crds(args) => args.run(),
             Self::CopyTo { folder } => copy::to(&folder),
+            Self::ReadDocument => Ok(cadre_documents::serve()?),
             Self::Serve(component) => {
                 let traces = match component {
                     Component::Gateway(_) => TraceExport::from_environment()?,
@@ -248,6 +252,8 @@ fn run_to_completion(command: Command) -> anyhow::Result<()> {
     let mut builder = match command {
         // There may be thousands of agents, and each mostly waits.
         Command::Serve(Component::Agent(_)) => tokio::runtime::Builder::new_current_thread(),
+        // Landlock would not confine threads that were started before it.
+        Command::ReadDocument => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
     let runtime = builder.enable_all().build()?;

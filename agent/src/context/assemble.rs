@@ -51,9 +51,30 @@ pub(crate) struct Turn {
 pub(crate) struct Step {
     pub(crate) content: Vec<Block>,
     results: Vec<String>,
+    images: Vec<ReadImage>,
     /// This is true if the step came from the model that is being called, and so keeps its state.
     pub(crate) own: bool,
     after: Option<String>,
+}
+
+/// This is a picture that came with a tool's result.
+#[derive(Debug)]
+struct ReadImage {
+    /// This is the place of that result in its step.
+    result: usize,
+    image: Image,
+}
+
+fn images_of(content: &[Block]) -> impl Iterator<Item = Image> {
+    content.iter().filter_map(|block| match block {
+        Block::Image(image) => Some(image.clone()),
+        _ => None,
+    })
+}
+
+/// Says whether one request may hold images of these sizes.
+fn images_fit(sizes: &[usize]) -> bool {
+    sizes.len() <= IMAGES && sizes.iter().sum::<usize>() <= IMAGE_BYTES
 }
 
 /// Estimates a text's tokens. Tokenizers differ, but three bytes a token errs on the safe side for
@@ -86,6 +107,7 @@ impl Step {
         });
         Self {
             results: calls_of(&content).map(|_| NO_RESULT.into()).collect(),
+            images: Vec::new(),
             content,
             own,
             after: answer.after.clone(),
@@ -95,6 +117,21 @@ impl Step {
     /// Returns each call with its result.
     pub(crate) fn calls(&self) -> impl Iterator<Item = (&Call, &String)> {
         calls_of(&self.content).zip(&self.results)
+    }
+
+    /// Returns the pictures that came with the results, in their order.
+    pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
+        self.images.iter().map(|read| &read.image)
+    }
+
+    fn add_result(&mut self, call_id: &str, content: &[Block]) {
+        let is_open = |(call, result): (&Call, &String)| call.id == call_id && result == NO_RESULT;
+        let Some(result) = self.calls().position(is_open) else {
+            return;
+        };
+        self.results[result] = text_of(content);
+        let images = images_of(content).map(|image| ReadImage { result, image });
+        self.images.extend(images);
     }
 
     fn tokens(&self) -> usize {
@@ -107,6 +144,7 @@ impl Step {
             .iter()
             .map(block)
             .chain(self.results.iter().map(|result| tokens(result)))
+            .chain(self.images.iter().map(|_| IMAGE_TOKENS))
             .sum()
     }
 }
@@ -122,13 +160,6 @@ impl Turn {
                     ..
                 } => {
                     let is_first = turn.question.is_empty() && turn.images.is_empty();
-                    let image = |block: &Block| {
-                        if let Block::Image(image) = block {
-                            Some(image.clone())
-                        } else {
-                            None
-                        }
-                    };
                     if !turn.question.is_empty() {
                         turn.question += "\n\n";
                     }
@@ -136,7 +167,7 @@ impl Turn {
                     if is_first && let Some(time) = local_time {
                         turn.question += &time_note(time);
                     }
-                    turn.images.extend(content.iter().filter_map(image));
+                    turn.images.extend(images_of(content));
                 }
                 Message::Assistant(answer) => turn.steps.push(Step::of(answer, room)),
                 Message::ToolResult {
@@ -144,15 +175,8 @@ impl Turn {
                     content,
                     ..
                 } => {
-                    let mut calls = turn
-                        .steps
-                        .last_mut()
-                        .into_iter()
-                        .flat_map(|step| calls_of(&step.content).zip(&mut step.results));
-                    if let Some((_, result)) = calls
-                        .find(|(call, result)| call.id == *tool_call_id && *result == NO_RESULT)
-                    {
-                        *result = text_of(content);
+                    if let Some(step) = turn.steps.last_mut() {
+                        step.add_result(tool_call_id, content);
                     }
                 }
             }
@@ -209,6 +233,39 @@ impl Turn {
 
     pub(crate) fn drop_images(&mut self) {
         self.question += &NO_IMAGE.repeat(std::mem::take(&mut self.images).len());
+        self.keep_read_images(0);
+    }
+
+    /// Returns the question's images, and then those that tools gave.
+    pub(crate) fn all_images(&self) -> impl Iterator<Item = &Image> {
+        let read = self.steps.iter().flat_map(Step::images);
+        self.images.iter().chain(read)
+    }
+
+    fn image_sizes(&self) -> Vec<usize> {
+        self.all_images().map(|image| image.data.len()).collect()
+    }
+
+    /// Leaves only the newest `count` of the pictures that tools gave.
+    pub(crate) fn keep_read_images(&mut self, mut count: usize) {
+        for step in self.steps.iter_mut().rev() {
+            let kept = count.min(step.images.len());
+            count -= kept;
+            for dropped in step.images.drain(..step.images.len() - kept) {
+                step.results[dropped.result] += NO_IMAGE;
+            }
+        }
+    }
+
+    /// Drops the pictures that tools gave, oldest first, until the rest fit a request and `budget`.
+    fn fit_read_images(&mut self, budget: usize) {
+        let most = IMAGES.min(budget / IMAGE_TOKENS);
+        for count in (0..=most).rev() {
+            self.keep_read_images(count);
+            if images_fit(&self.image_sizes()) {
+                return;
+            }
+        }
     }
 
     /// Providers refuse an empty message.
@@ -273,13 +330,10 @@ pub(super) fn assemble(messages: &[Message], room: Room) -> Vec<Turn> {
         // All that is left of these steps is talk of calls, and a request must not end with it.
         current.steps.clear();
     }
+    current.fit_read_images(room.tokens);
     current.squeeze(room.tokens);
     let mut left = room.tokens.saturating_sub(current.tokens());
-    let mut image_sizes: Vec<_> = current
-        .images
-        .iter()
-        .map(|image| image.data.len())
-        .collect();
+    let mut image_sizes = current.image_sizes();
     let mut turns = vec![current];
     // A message that got no answer at all may be the very thing that the provider refuses.
     let answered = |turn: &Turn| {
@@ -288,10 +342,8 @@ pub(super) fn assemble(messages: &[Message], room: Room) -> Vec<Turn> {
     for mut turn in newest_first.filter(answered) {
         turn.drop_empty_steps();
         turn.close();
-        image_sizes.extend(turn.images.iter().map(|image| image.data.len()));
-        if !turn.images.is_empty()
-            && (image_sizes.len() > IMAGES || image_sizes.iter().sum::<usize>() > IMAGE_BYTES)
-        {
+        image_sizes.extend(turn.image_sizes());
+        if !images_fit(&image_sizes) {
             turn.drop_images();
         }
         turn.shrink(left);

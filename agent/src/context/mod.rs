@@ -4,7 +4,7 @@ mod assemble;
 
 use std::io;
 
-pub(crate) use assemble::{Room, Turn, seal, tokens};
+pub(crate) use assemble::{Room, Step, Turn, seal, tokens};
 use cadre_protocol::Failure;
 use serde_json::json;
 use uuid::Uuid;

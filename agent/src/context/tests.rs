@@ -170,6 +170,32 @@ fn only_the_newest_images_are_sent() {
     assert_eq!(turns[0].question, NO_IMAGE.repeat(3));
 }
 
+#[test]
+fn only_the_newest_pictures_that_tools_gave_are_sent() {
+    let mut messages = vec![user("Look")];
+    for id in 0..10 {
+        let mut content = blocks("A picture.");
+        content.push(Block::Image(Image {
+            mime_type: "image/png".into(),
+            data: id.to_string(),
+        }));
+        let result = Message::ToolResult {
+            tool_call_id: format!("call{id:05}"),
+            tool_name: "read".into(),
+            content,
+            is_error: false,
+        };
+        messages.extend([answer("", &[id]), result]);
+    }
+    let sent = |tokens| {
+        let turn = fit(&messages, "own", tokens, true).remove(0);
+        assert!(turn.steps[0].results[0].ends_with(NO_IMAGE));
+        String::from_iter(turn.all_images().map(|image| image.data.as_str()))
+    };
+    assert_eq!(sent(99_999), "23456789");
+    assert_eq!(sent(4_000), "89");
+}
+
 fn any_message() -> impl Strategy<Value = Message> {
     prop_oneof![
         "[a ]{0,40}".prop_map(|text| user(&text)),

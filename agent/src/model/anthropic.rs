@@ -2,24 +2,29 @@
 
 use std::collections::BTreeMap;
 
+use cadre_protocol::Image;
 use serde_json::{Value, json};
 
-use super::{RawAnswer, Reader, Request, arguments, count, extend, list, question, text};
+use super::{
+    RawAnswer, Reader, Request, arguments, count, extend, list, question, read_images, text,
+};
 use crate::transcript::{Block, Call, State, Usage, blocks};
+
+fn image_part(image: &Image) -> Value {
+    json!({
+        "type": "image",
+        "source": {"type": "base64", "media_type": image.mime_type, "data": image.data},
+    })
+}
+
+fn text_part(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
 
 pub(super) fn body(request: &Request) -> Value {
     let mut messages = Vec::new();
     for turn in &request.turns {
-        let parts = question(
-            turn,
-            |image| {
-                json!({
-                    "type": "image",
-                    "source": {"type": "base64", "media_type": image.mime_type, "data": image.data},
-                })
-            },
-            |text| json!({"type": "text", "text": text}),
-        );
+        let parts = question(turn, image_part, text_part);
         messages.push(json!({"role": "user", "content": parts}));
         for step in &turn.steps {
             let content = Vec::from_iter(step.content.iter().filter_map(block));
@@ -31,7 +36,8 @@ pub(super) fn body(request: &Request) -> Value {
                     "content": result,
                 })
             });
-            let results = Vec::from_iter(results);
+            let mut results = Vec::from_iter(results);
+            results.extend(read_images(step, image_part, text_part));
             if !results.is_empty() {
                 messages.push(json!({"role": "user", "content": results}));
             }

@@ -1,27 +1,25 @@
 //! Translates to and from OpenAI's Chat Completions, which many services follow loosely.
 
+use cadre_protocol::Image;
 use serde_json::{Value, json};
 
 use super::{
-    RawAnswer, Reader, Request, arguments, count, data_url, extend, list, question, state, text,
-    with_state,
+    RawAnswer, Reader, Request, arguments, count, data_url, extend, list, question, read_images,
+    state, text, with_state,
 };
 use crate::transcript::{Block, Call, State, Usage, blocks, text_of};
+
+fn image_part(image: &Image) -> Value {
+    json!({"type": "image_url", "image_url": {"url": data_url(image)}})
+}
 
 pub(super) fn body(request: &Request) -> Value {
     let mut messages = vec![json!({"role": "system", "content": request.system})];
     for turn in &request.turns {
-        let parts = || {
-            question(
-                turn,
-                |image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}),
-                part,
-            )
-        };
         let content = if turn.images.is_empty() {
             json!(turn.question)
         } else {
-            json!(parts())
+            json!(question(turn, image_part, part))
         };
         messages.push(json!({"role": "user", "content": content}));
         for step in &turn.steps {
@@ -51,6 +49,10 @@ pub(super) fn body(request: &Request) -> Value {
             messages.push(message);
             for (call, result) in step.calls() {
                 messages.push(json!({"role": "tool", "tool_call_id": call.id, "content": result}));
+            }
+            let images = read_images(step, image_part, part);
+            if !images.is_empty() {
+                messages.push(json!({"role": "user", "content": images}));
             }
         }
     }

@@ -1,9 +1,11 @@
 //! Translates to and from Google's Gemini API, which caches prompts by itself.
 
-use cadre_protocol::Model;
+use cadre_protocol::{Image, Model};
 use serde_json::{Value, json};
 
-use super::{RawAnswer, Reader, Request, count, list, question, state, text, with_state};
+use super::{
+    RawAnswer, Reader, Request, count, list, question, read_images, state, text, with_state,
+};
 use crate::transcript::{Block, Call, Usage};
 
 const SIGNATURE: &str = "thoughtSignature";
@@ -18,14 +20,18 @@ pub(super) fn route(model: &Model) -> &'static str {
     }
 }
 
+fn image_part(image: &Image) -> Value {
+    json!({"inlineData": {"mimeType": image.mime_type, "data": image.data}})
+}
+
+fn text_part(text: &str) -> Value {
+    json!({"text": text})
+}
+
 pub(super) fn body(request: &Request) -> Value {
     let mut contents = Vec::new();
     for turn in &request.turns {
-        let parts = question(
-            turn,
-            |image| json!({"inlineData": {"mimeType": image.mime_type, "data": image.data}}),
-            |text| json!({"text": text}),
-        );
+        let parts = question(turn, image_part, text_part);
         contents.push(json!({"role": "user", "parts": parts}));
         for step in &turn.steps {
             let mut parts: Vec<_> = step.content.iter().filter_map(part).collect();
@@ -44,6 +50,10 @@ pub(super) fn body(request: &Request) -> Value {
             let results = Vec::from_iter(results);
             if !results.is_empty() {
                 contents.push(json!({"role": "user", "parts": results}));
+            }
+            let images = read_images(step, image_part, text_part);
+            if !images.is_empty() {
+                contents.push(json!({"role": "user", "parts": images}));
             }
         }
     }

@@ -1,20 +1,26 @@
 //! OpenAI Responses. Nothing is stored at the provider, so reasoning travels encrypted.
 
+use cadre_protocol::Image;
 use serde_json::{Value, json};
 
 use super::{
-    RawAnswer, Reader, Request, arguments, count, data_url, list, question, state, text, with_state,
+    RawAnswer, Reader, Request, arguments, count, data_url, list, question, read_images, state,
+    text, with_state,
 };
 use crate::transcript::{Block, Call, State, Usage};
+
+fn image_part(image: &Image) -> Value {
+    json!({"type": "input_image", "image_url": data_url(image), "detail": "auto"})
+}
+
+fn text_part(text: &str) -> Value {
+    json!({"type": "input_text", "text": text})
+}
 
 pub(super) fn body(request: &Request) -> Value {
     let mut input = Vec::new();
     for turn in &request.turns {
-        let parts = question(
-            turn,
-            |image| json!({"type": "input_image", "image_url": data_url(image), "detail": "auto"}),
-            |text| json!({"type": "input_text", "text": text}),
-        );
+        let parts = question(turn, image_part, text_part);
         input.push(json!({"type": "message", "role": "user", "content": parts}));
         for step in &turn.steps {
             input.extend(step.content.iter().filter_map(item));
@@ -22,6 +28,10 @@ pub(super) fn body(request: &Request) -> Value {
                 input.push(
                     json!({"type": "function_call_output", "call_id": call.id, "output": result}),
                 );
+            }
+            let images = read_images(step, image_part, text_part);
+            if !images.is_empty() {
+                input.push(json!({"type": "message", "role": "user", "content": images}));
             }
         }
     }

@@ -31,7 +31,7 @@ use crate::{
     model::{self, BUDGET_EXHAUSTED, Chain, Completed, Request, ToolSpec},
     reply_stream::ReplyStream,
     tools::Toolbox,
-    transcript::{Call, Message, Transcript, blocks, calls_of},
+    transcript::{Block, Call, Message, Transcript, blocks, calls_of},
     volume::volume_failure,
 };
 
@@ -345,7 +345,8 @@ impl<'a> Steps<'a> {
             services.host.volume.balance_reserve();
             has_unseen_results |= haste::must_be_seen(&call, is_error);
             let warning = self.repeats.note(&call, &text);
-            let content = blocks(text + warning);
+            let mut content = blocks(text + warning);
+            content.extend(self.toolbox.take_picture().map(Block::Image));
             let result = Message::ToolResult {
                 tool_call_id: call.id,
                 tool_name: call.name,

@@ -58,6 +58,7 @@ pub(super) struct Adaptation {
     /// This is false once the model has refused its reasoning state, as it may under another key.
     pub(super) sends_reasoning: bool,
     sends_old_images: bool,
+    sends_read_images: bool,
     sends_old_calls: bool,
     /// Overflows have shown that the conversation may take this many tokens.
     pub(super) most_history: usize,
@@ -75,6 +76,8 @@ pub(super) struct Sent {
     has_steps: bool,
     has_reasoning: bool,
     has_old_images: bool,
+    /// This says whether tools gave pictures in the turn in progress.
+    has_read_images: bool,
     pub(super) has_new_images: bool,
     has_old_calls: bool,
     tools: Vec<String>,
@@ -95,7 +98,13 @@ impl Sent {
             has_reasoning: steps()
                 .flat_map(|step| &step.content)
                 .any(|block| matches!(block, Block::Reasoning { .. })),
-            has_old_images: earlier.iter().any(|turn| !turn.images.is_empty()),
+            has_old_images: earlier
+                .iter()
+                .any(|turn| turn.all_images().next().is_some()),
+            has_read_images: current
+                .steps
+                .iter()
+                .any(|step| step.images().next().is_some()),
             has_new_images: !current.images.is_empty(),
             has_old_calls: earlier
                 .iter()
@@ -155,6 +164,7 @@ impl Adaptation {
             is_new: false,
             sends_reasoning: true,
             sends_old_images: true,
+            sends_read_images: true,
             sends_old_calls: true,
             most_history: usize::MAX,
             most_output: u32::MAX,
@@ -173,11 +183,14 @@ impl Adaptation {
         }
     }
 
-    /// Takes out of the earlier turns what the model has refused.
+    /// Takes out of the turns what the model has refused.
     pub(super) fn simplify(&self, turns: &mut [Turn]) {
-        let Some((_, earlier)) = turns.split_last_mut() else {
+        let Some((current, earlier)) = turns.split_last_mut() else {
             return;
         };
+        if !self.sends_read_images {
+            current.keep_read_images(0);
+        }
         for turn in earlier {
             if !self.sends_old_images {
                 turn.drop_images();
@@ -260,6 +273,7 @@ impl Adaptation {
     /// every later message of its session.
     fn drop_older_content(&mut self, sent: &Sent) -> bool {
         (sent.has_old_images && std::mem::take(&mut self.sends_old_images))
+            || (sent.has_read_images && std::mem::take(&mut self.sends_read_images))
             || (sent.has_reasoning && std::mem::take(&mut self.sends_reasoning))
             || (sent.has_old_calls && std::mem::take(&mut self.sends_old_calls))
     }

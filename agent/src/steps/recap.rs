@@ -37,7 +37,7 @@ fn events(messages: &[Message]) -> Option<Vec<Event<'_>>> {
     let mut calls = Vec::new();
     for message in messages {
         match message {
-            Message::User { content, .. }
+            Message::User { content, .. } | Message::ToolResult { content, .. }
                 if content.iter().any(|block| matches!(block, Block::Image(_))) =>
             {
                 return None;

@@ -28,7 +28,7 @@ mod watch;
 
 use std::{collections::BTreeMap, io, time::Instant};
 
-use cadre_protocol::{AgentRequest, Run, ToolCall, ToolName, ToolNotes, ToolResult};
+use cadre_protocol::{AgentRequest, Image, Run, ToolCall, ToolName, ToolNotes, ToolResult};
 pub(crate) use jobs::Processes;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -75,6 +75,8 @@ pub(crate) struct Toolbox<'a> {
     pub(crate) watch: Watch,
     /// The gateway's tools remember things here from one call to the next.
     notes: Mutex<ToolNotes>,
+    /// A call leaves here the picture that goes with its result.
+    picture: Mutex<Option<Image>>,
 }
 
 impl<'a> Toolbox<'a> {
@@ -101,6 +103,7 @@ impl<'a> Toolbox<'a> {
             mcp,
             watch,
             notes: Mutex::default(),
+            picture: Mutex::default(),
         }
     }
 
@@ -158,6 +161,11 @@ impl<'a> Toolbox<'a> {
         };
         self.watch.end_tool(&shown, &result, began.elapsed());
         result
+    }
+
+    /// Returns the picture that the last call has for the model, if it has one.
+    pub(crate) fn take_picture(&self) -> Option<Image> {
+        self.picture.lock().take()
     }
 
     /// Runs a call of `write`, unless it would replace a file.

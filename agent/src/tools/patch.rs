@@ -164,6 +164,7 @@ pub(super) fn apply(files: &Files, input: &str) -> Result<String> {
         {
             return Err(at(Error::other("the file to move it to exists")));
         }
+        files.ensure_takes_text(moved.unwrap_or(path))?;
         changes.extend([(path, None), (moved.unwrap_or(path), Some(after))]);
     }
     // All are saved before any is deleted, so that a file that is moved is always in one place or

@@ -3,6 +3,7 @@
 mod context;
 mod memory;
 mod queue;
+mod reading;
 pub(crate) mod sandbox;
 mod services;
 mod sessions;

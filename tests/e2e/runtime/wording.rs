@@ -61,18 +61,13 @@ async fn git_knows_the_author_and_a_failed_read_says_what_to_do() {
         .await,
         "main main main@",
     );
-    sh(
-        &company,
-        &model,
-        "printf '%%PDF-1.7\\n\\342\\343\\317' > a.pdf",
-    )
-    .await;
+    sh(&company, &model, "printf 'data\\n\\342\\343\\317' > a.bin").await;
     assert_has(
-        call(&company, &model, "read", json!({"path": "a.pdf"})).await,
-        "Get its text with a command",
+        call(&company, &model, "read", json!({"path": "a.bin"})).await,
+        "Convert it with a command",
     );
     assert_has(
         call(&company, &model, "read", json!({"path": "."})).await,
-        "a.pdf",
+        "a.bin",
     );
 }
