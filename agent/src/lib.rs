@@ -70,6 +70,7 @@ use std::{io, path::PathBuf};
 pub use prompt::preview;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 pub use sandbox::confinement_gap;
+pub use skills::find_skills;
 use tokio_util::sync::CancellationToken;
 
 use crate::{agent::Agent, environment::Host, gateway::Gateway, volume::Volume};

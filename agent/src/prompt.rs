@@ -11,7 +11,7 @@ use cadre_protocol::{Audience, Colleague, Persona, Run, ToolName};
 
 use crate::{
     environment::ToolEnvironment,
-    skills::{self, Skill},
+    skills::{self, Listing, Skill},
     text::{self, shorten},
     workspace::{BOOTSTRAP, is_placeholder},
 };
@@ -320,22 +320,32 @@ fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<Stri
     rules
 }
 
+/// The files get a quarter of the window, at three bytes a token.
+fn room_for_files(run: &Run) -> usize {
+    run.model
+        .as_ref()
+        .map_or(usize::MAX, |model| model.context_window as usize * 3 / 4)
+}
+
+/// A run that cannot read is told of no skill.
+pub(crate) fn skill_listing(run: &Run, skills: &[Skill]) -> Listing {
+    if !can_call(run, ToolName::Read) {
+        return Listing::default();
+    }
+    skills::listing(skills, room_for_files(run) / 3)
+}
+
 pub(crate) fn system(
     run: &Run,
     workspace: &Path,
     environment: &ToolEnvironment,
     files: &PromptFiles,
-    skills: &[Skill],
+    skills: &Listing,
 ) -> String {
     let mut prompt = introduction(run) + "\n";
     for rule in rules(run, workspace, environment) {
         prompt += &format!("\n- {rule}");
     }
-    // The files get a quarter of the window, at three bytes a token.
-    let room = run
-        .model
-        .as_ref()
-        .map_or(usize::MAX, |model| model.context_window as usize * 3 / 4);
     let mut owned = run.workspace.files.clone();
     if run.guest.is_some() {
         // A guest's files of these names are their own, and have a limit.
@@ -343,10 +353,8 @@ pub(crate) fn system(
             owned.remove(&name);
         }
     }
-    prompt += &sections(files, &owned, room);
-    if can_call(run, ToolName::Read) {
-        prompt += &skills::listing(skills, room / 3);
-    }
+    prompt += &sections(files, &owned, room_for_files(run));
+    prompt += &skills.text;
     for text in run
         .input
         .instructions
@@ -399,11 +407,15 @@ pub fn preview(root: &Path) -> (String, Vec<String>) {
             Err(fault) => faults.push(format!("skill {folder}: {fault}")),
         }
     }
+    let listing = skills::listing(&found, usize::MAX);
+    for name in &listing.left_out {
+        faults.push(format!("skill {name}: the prompt has no room for it"));
+    }
     (
         format!(
             "{}{}",
             sections(&files, &BTreeMap::new(), usize::MAX),
-            skills::listing(&found, usize::MAX)
+            listing.text
         )
         .trim()
         .into(),

@@ -26,6 +26,9 @@ use crate::{
     volume::volume_failure,
 };
 
+/// An Agent's status has room for few problems, so it names only this many unlisted skills.
+const NAMED_SKILLS: usize = 20;
+
 pub(crate) async fn answer(
     agent: &Agent,
     run: &Run,
@@ -123,10 +126,7 @@ async fn prepare(
             .is_err_and(|error| error.kind() == io::ErrorKind::InvalidData)
     });
     faults.extend(unread.map(|(name, _)| (format!("file/{name}"), "NotUtf8".into())));
-    // A guest's run does not read all of the workspace's files.
-    if run.guest.is_none() {
-        *agent.faults.lock() = faults;
-    } else if environment.notes.exists() {
+    if run.guest.is_some() && environment.notes.exists() {
         let notes = environment.notes.clone();
         let names = prompt::guests_file_names(run);
         let read = move || Ok(prompt::read_own_files(&notes, names));
@@ -147,8 +147,16 @@ async fn prepare(
     if run.issue.is_some() {
         prompt::keep_to_the_task(&run.input.text, &mut files, &mut skills);
     }
+    let listing = prompt::skill_listing(run, &skills);
+    for name in listing.left_out.iter().take(NAMED_SKILLS) {
+        faults.insert(format!("unlisted/{name}"), "NoRoom".into());
+    }
+    // A guest's run does not read all of the workspace's files.
+    if run.guest.is_none() {
+        *agent.faults.lock() = faults;
+    }
     Ok((
-        prompt::system(run, &volume.workspace, environment, &files, &skills),
+        prompt::system(run, &volume.workspace, environment, &files, &listing),
         skills,
     ))
 }

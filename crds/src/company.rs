@@ -46,7 +46,7 @@ pub struct CompanySpec {
     /// Which agents may message each other. Left out, none.
     pub agent_to_agent: Option<AgentToAgent>,
     /// Skills for its agents. They replace bundled ones of the same name, and a workspace's replace them.
-    #[schemars(length(max = 150), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    #[schemars(length(max = 1024), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub skills: Option<Vec<Skill>>,
     /// The Provider of models that are named with no provider and are no alias. Left out, the one
     /// Provider that is known to have the model.

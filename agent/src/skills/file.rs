@@ -113,7 +113,11 @@ impl Skill {
         let metadata = fields["metadata"]
             .as_str()
             .map_or_else(|| Ok(fields["metadata"].clone()), yaml)?;
-        let own = &metadata["openclaw"];
+        // Many published skills still use one of OpenClaw's earlier names.
+        let own = ["openclaw", "clawdbot", "moltbot"]
+            .iter()
+            .find_map(|name| metadata.get(name))
+            .unwrap_or(&Value::Null);
         let base = location
             .parent()
             .unwrap_or(&location)
@@ -155,7 +159,7 @@ mod tests {
     }
 
     #[test]
-    fn front_matter_and_the_listing_are_bounded() {
+    fn front_matter_is_bounded() {
         let padded = |size: usize| {
             parse(&format!(
                 "---\ndescription: a\n{}\n---\n",
@@ -166,15 +170,6 @@ mod tests {
             [padded(16 << 10).is_ok(), padded((16 << 10) + 1).is_ok()],
             [true, false]
         );
-        let listed = |count| {
-            crate::skills::listing(
-                &Vec::from_iter((0..count).map(|_| padded(16).unwrap())),
-                usize::MAX,
-            )
-        };
-        assert!(
-            !listed(150).contains("did not fit") && listed(151).ends_with("[1 more did not fit.]")
-        );
     }
 
     #[test]
@@ -184,6 +179,10 @@ mod tests {
         assert_eq!(
             (parse(typed).as_ref(), &*clean.body, &*clean.gates.bins[0]),
             (Ok(&clean), "Run /s/tide/t", "jq")
+        );
+        assert_eq!(
+            parse(&typed.replace("openclaw", "clawdbot")).as_ref(),
+            Ok(&clean)
         );
         assert_eq!(parse(&typed.replace(": ", ":\u{a0}")), Ok(clean));
         assert_eq!(

@@ -1,6 +1,7 @@
 //! Skills are bundled, the company's or the workspace's. Of those with one name, the last wins.
 
 mod file;
+mod listing;
 
 use std::{
     collections::BTreeMap,
@@ -10,7 +11,9 @@ use std::{
 
 use cadre_protocol::Skills;
 pub(crate) use file::{Fault, Skill};
+pub(crate) use listing::{Listing, listing};
 use serde_json::Value;
+use walkdir::WalkDir;
 
 use crate::{
     shell,
@@ -25,8 +28,10 @@ const BUNDLED: [(&str, &str); 2] = [
     ("github", include_str!("github.md")),
     (CREATOR, include_str!("skill-creator.md")),
 ];
-const LISTED: usize = 150;
-const LISTING_BYTES: usize = 18_000;
+/// As in OpenClaw, skills may be grouped in folders to this depth.
+const GROUP_DEPTH: usize = 6;
+/// Each run looks for skills, so a large tree among them must not hold it up.
+const SEARCHED_ENTRIES: usize = 20_000;
 
 /// Puts the bundled and the company's skills on the volume, where tools can read and run them.
 pub(crate) fn install(folder: &Path, settings: &Skills) -> io::Result<()> {
@@ -67,31 +72,56 @@ pub(crate) fn install(folder: &Path, settings: &Skills) -> io::Result<()> {
     Ok(())
 }
 
-/// Reads each subfolder that has a `SKILL.md`, by its name.
-pub(crate) fn scan(folder: &Path) -> Vec<(String, Result<Skill, Fault>)> {
-    let mut folders = Vec::from_iter(
-        folder
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .take(10 * LISTED)
-            .map(|entry| entry.path()),
-    );
-    folders.sort();
-    let read = |folder: PathBuf| {
-        let name = folder.file_name()?.to_string_lossy().into_owned();
-        let location = folder.join("SKILL.md");
-        if !location.is_file() {
-            return None;
+/// Returns the folders below `root` that have a `SKILL.md`, and are within no other that has one.
+fn skill_folders(root: &Path) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    let mut walk = WalkDir::new(root)
+        .min_depth(1)
+        .max_depth(GROUP_DEPTH)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter();
+    for _ in 0..SEARCHED_ENTRIES {
+        let entry = match walk.next() {
+            Some(Ok(entry)) if entry.file_type().is_dir() => entry,
+            Some(_) => continue,
+            None => break,
+        };
+        let name = entry.file_name().to_string_lossy();
+        if name.starts_with('.') || name == "node_modules" {
+            walk.skip_current_dir();
+        } else if entry.path().join("SKILL.md").is_file() {
+            walk.skip_current_dir();
+            folders.push(entry.into_path());
         }
-        let text = text::read(&location).map_err(|error| Fault::Unreadable(error.to_string()));
-        Some((
-            name.clone(),
-            text.and_then(|text| Skill::parse(&unix_lines(&text), &name, location)),
-        ))
+    }
+    folders
+}
+
+/// Returns the folder of each skill below `root`, by the name that an agent would know it by.
+pub fn find_skills(root: &Path) -> BTreeMap<String, PathBuf> {
+    let named = |folder: PathBuf| {
+        let (folder_name, skill) = read(&folder);
+        (skill.map_or(folder_name, |skill| skill.name), folder)
     };
-    folders.into_iter().filter_map(read).collect()
+    skill_folders(root).into_iter().map(named).collect()
+}
+
+/// Returns the folder's name, and the skill in it.
+fn read(folder: &Path) -> (String, Result<Skill, Fault>) {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let location = folder.join("SKILL.md");
+    let text = text::read(&location).map_err(|error| Fault::Unreadable(error.to_string()));
+    let skill = text.and_then(|text| Skill::parse(&unix_lines(&text), &name, location));
+    (name.into(), skill)
+}
+
+/// Reads each skill below `root`, by the name of its folder.
+pub(crate) fn scan(root: &Path) -> Vec<(String, Result<Skill, Fault>)> {
+    skill_folders(root)
+        .iter()
+        .map(|folder| read(folder))
+        .collect()
 }
 
 pub(crate) struct SkillFolders {
@@ -185,42 +215,21 @@ impl SkillFolders {
     }
 }
 
-/// Lists the skills for the prompt, with just enough for the model to choose which to read.
-pub(crate) fn listing(skills: &[Skill], bytes: usize) -> String {
-    let escape = |text: &str| {
-        text.replace('&', "&amp;")
-            .replace('<', "&lt;")
-            .replace('>', "&gt;")
-    };
-    let mut list = String::new();
-    let mut left_out = 0;
-    for (place, skill) in skills
-        .iter()
-        .filter(|skill| skill.is_for_the_model)
-        .enumerate()
-    {
-        let name = escape(&skill.name);
-        let description = escape(&skill.description);
-        let location = escape(&skill.location.to_string_lossy());
-        let entry = format!(
-            "<skill><name>{name}</name><description>{description}</description><location>{location}</location></skill>\n"
-        );
-        if place < LISTED && list.len() + entry.len() <= bytes.min(LISTING_BYTES) {
-            list += &entry
-        } else {
-            left_out += 1
-        }
+#[test]
+fn skills_are_found_in_groups_but_not_within_a_skill() {
+    let root = tempfile::tempdir().unwrap();
+    let folders = [
+        "tide",
+        "tide/examples/inner",
+        "a/b/c/d/e/sixth",
+        "a/b/c/d/e/f/seventh",
+        ".trash/old",
+        "node_modules/theirs",
+    ];
+    for folder in folders.map(|folder| root.path().join(folder)) {
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("SKILL.md"), "---\ndescription: A\n---\n").unwrap();
     }
-    if list.is_empty() {
-        return list;
-    }
-    let more = if left_out > 0 {
-        format!("\n[{left_out} more did not fit.]")
-    } else {
-        String::new()
-    };
-    format!(
-        "\n\n## Skills\n\nIf one fits the task, read its file first. In it, {{baseDir}} is its \
-         folder.\n<available_skills>\n{list}</available_skills>{more}"
-    )
+    let found = find_skills(root.path());
+    assert_eq!(Vec::from_iter(found.keys()), ["sixth", "tide"]);
 }

@@ -1,8 +1,11 @@
 //! `cadre import`. Manifests go to standard output, and never hold a secret's value. The commands
 //! to run, and the settings that were left behind, go to standard error.
 
+mod address;
+mod fit;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod machine;
 mod models;
 mod openclaw;
 mod paperclip;
@@ -22,13 +25,16 @@ use crate::{
     validate::{self, Schemas},
 };
 
+/// `kubectl apply` keeps a copy of each object in an annotation, which holds 256 KiB.
+const APPLIED_BYTES: usize = 255 << 10;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// From openclaw.json.
     Openclaw {
         /// The file, or the state folder that has it.
         file: PathBuf,
-        /// Once the manifests are applied: copy each agent's workspace and conversations in, and
+        /// Once the manifests are applied: copy each agent's workspace, skills and conversations in, and
         /// print no manifest.
         #[arg(long)]
         push: bool,
@@ -103,11 +109,28 @@ fn finish(
             manifest["metadata"]["namespace"] = namespace.into();
         }
     }
+    let mut schemas = Schemas::default();
+    manifests.retain_mut(|manifest| fit::fit(manifest, &mut schemas, report));
+    for manifest in &manifests {
+        machine::survey(manifest, report);
+        if manifest.to_string().len() > APPLIED_BYTES {
+            report.note(
+                "Some manifests are so large that kubectl applies them only with --server-side.",
+            );
+        }
+    }
     let own = manifests
         .iter()
         .filter(|manifest| manifest["apiVersion"] != "v1")
         .map(|manifest| (PathBuf::new(), manifest.clone()));
-    let faults = validate::faults(&Vec::from_iter(own), &mut Schemas::default(), true);
+    let own = Vec::from_iter(own);
+    let faults = validate::faults(&own, &mut schemas, true);
+    if faults.is_empty() {
+        // What the manifests only refer to may be in the namespace already, so it is no fault.
+        for fault in validate::faults(&own, &mut schemas, false) {
+            report.missing(fault.message);
+        }
+    }
     manifest::print(&manifests, format)?;
     report.print(namespace);
     let faults = Vec::from_iter(

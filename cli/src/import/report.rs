@@ -14,6 +14,7 @@ use crate::output::harmless;
 /// A `cadre credential set` command for the user to run.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct CredentialCommand {
+    secret: String,
     arguments: String,
     /// This is a shell comment for the end of the line, or is empty.
     remark: String,
@@ -25,6 +26,9 @@ struct Entries {
     notes: Vec<String>,
     /// The key is the path of a setting that was left behind, and the value says what to do.
     left: BTreeMap<String, String>,
+    /// The key is a field of the manifests that relies on the old machine, and the value says how.
+    not_in_a_pod: BTreeMap<String, String>,
+    missing: BTreeSet<String>,
     errors: BTreeSet<String>,
 }
 
@@ -42,15 +46,34 @@ impl Report {
     pub(super) fn credential(&self, name: &str, key: &str, secret: Secret) {
         let command = match secret {
             Secret::Variable(variable) => CredentialCommand {
-                arguments: format!("{name} --key {key} --from-env {variable}"),
+                secret: name.into(),
+                arguments: format!("--key {key} --from-env {variable}"),
                 remark: String::new(),
             },
             Secret::Elsewhere(place) => CredentialCommand {
-                arguments: format!("{name} --key {key} --from-stdin"),
+                secret: name.into(),
+                arguments: format!("--key {key} --from-stdin"),
                 remark: format!("    # pipe in {place}"),
             },
         };
         self.0.borrow_mut().credentials.insert(command);
+    }
+
+    /// Takes back the commands for a Secret that nothing needs after all.
+    pub(super) fn forget_credential(&self, name: &str) {
+        let credentials = &mut self.0.borrow_mut().credentials;
+        credentials.retain(|command| command.secret != name);
+    }
+
+    /// Records something that was carried over but may not work in a pod. The first reason is kept.
+    pub(super) fn not_in_a_pod(&self, place: &str, why: &str) {
+        let all = &mut self.0.borrow_mut().not_in_a_pod;
+        all.entry(place.into()).or_insert_with(|| why.into());
+    }
+
+    /// Records something that the manifests refer to and do not have.
+    pub(super) fn missing(&self, text: String) {
+        self.0.borrow_mut().missing.insert(text);
     }
 
     /// Records something that was carried over with a change.
@@ -87,28 +110,41 @@ impl Report {
             credentials,
             notes,
             left,
+            not_in_a_pod,
+            missing,
             ..
         } = &*self.0.borrow();
         let namespace = namespace
             .map(|name| format!(" -n {name}"))
             .unwrap_or_default();
-        let commands = credentials
-            .iter()
-            .map(|CredentialCommand { arguments, remark }| {
-                format!("cadre credential set {arguments}{namespace}{remark}")
-            });
+        let commands = credentials.iter().map(
+            |CredentialCommand {
+                 secret,
+                 arguments,
+                 remark,
+             }| {
+                format!("cadre credential set {secret} {arguments}{namespace}{remark}")
+            },
+        );
+        let lines = |entries: &BTreeMap<String, String>| {
+            Vec::from_iter(
+                entries
+                    .iter()
+                    .map(|(place, text)| format!("{place}: {text}")),
+            )
+        };
         let sections = [
             (
                 "Run these, with the values that you had:",
                 Vec::from_iter(commands),
             ),
             ("Changed on the way:", notes.clone()),
+            ("May not work in a pod:", lines(not_in_a_pod)),
             (
-                "Left behind:",
-                left.iter()
-                    .map(|(setting, advice)| format!("{setting}: {advice}"))
-                    .collect(),
+                "Still needed, unless the namespace has it:",
+                Vec::from_iter(missing.iter().cloned()),
             ),
+            ("Left behind:", lines(left)),
         ];
         for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
             eprintln!("\n{title}");

@@ -39,6 +39,37 @@ fn is_variable(name: &str) -> bool {
             .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
 }
 
+/// What is between `${` and `}`.
+struct Reference<'a> {
+    name: &'a str,
+    default: Option<&'a str>,
+}
+
+impl<'a> Reference<'a> {
+    /// Besides `NAME`, people write `env.NAME` and `NAME:-default`, as other programs take them.
+    fn parse(text: &'a str) -> Option<Self> {
+        let text = text
+            .strip_prefix("env.")
+            .or(text.strip_prefix("env:"))
+            .unwrap_or(text);
+        let (name, default) = match text.split_once(":-") {
+            Some((name, default)) => (name, Some(default)),
+            None => (text, None),
+        };
+        is_variable(name).then_some(Self { name, default })
+    }
+}
+
+/// Returns the variable that a secret's text stands for, if that is all that it is.
+fn whole_variable(text: &str) -> Option<&str> {
+    // OpenClaw's wizard writes the bare name, and no key looks like one of these.
+    if text.ends_with("_API_KEY") {
+        return Some(text);
+    }
+    let reference = text.strip_prefix("${")?.strip_suffix('}')?;
+    Some(Reference::parse(reference)?.name)
+}
+
 impl Drop for Setting {
     fn drop(&mut self) {
         match self.value.take() {
@@ -86,6 +117,11 @@ impl Setting {
 
     pub(super) fn is_object(&self) -> bool {
         self.value.is_object()
+    }
+
+    /// Looks at the value without consuming it.
+    pub(super) fn value(&self) -> &Value {
+        &self.value
     }
 
     pub(super) fn peek(&self, name: &str) -> &Value {
@@ -244,10 +280,7 @@ impl Setting {
     pub(super) fn secret(mut self) -> Option<Secret> {
         let value = self.value.take();
         let variable = match value.as_str() {
-            Some(text) => text
-                .trim()
-                .strip_prefix("${")
-                .and_then(|rest| rest.strip_suffix('}')),
+            Some(text) => whole_variable(text.trim()),
             None if value["source"] == "env" => value["id"].as_str(),
             None => None,
         };
@@ -266,14 +299,17 @@ impl Setting {
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
             done += before;
-            let name = after.split_once('}').filter(|(name, _)| is_variable(name));
-            rest = match name {
+            let reference = after
+                .split_once('}')
+                .and_then(|(inner, after)| Some((Reference::parse(inner)?, after)));
+            rest = match reference {
                 Some(_) if before.ends_with('$') => {
                     done.push('{');
                     after
                 }
-                Some((name, after)) => {
+                Some((Reference { name, default }, after)) => {
                     let value = variables(name).filter(|value| !value.is_empty());
+                    let value = value.or(default.map(String::from));
                     if value.is_none() {
                         self.report().error(format_args!(
                             "{} needs the variable {name}, which is not set; export it",

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use cadre_rules::Objects;
-pub(crate) use schemas::Schemas;
+pub(crate) use schemas::{Flaw, Schemas};
 use serde::Serialize;
 
 use crate::{

@@ -83,14 +83,29 @@ pub(super) fn add(
         report = report.condition("VolumeReady", false, "VolumeFull", message);
     }
     let unreadable_file = problems.iter().find(|(what, _)| {
-        !what.starts_with("mcp/") && !what.starts_with("tool/") && *what != "volume"
+        let is_other = ["mcp/", "tool/", "unlisted/"]
+            .iter()
+            .any(|kind| what.starts_with(kind));
+        !is_other && *what != "volume"
     });
+    let unlisted = Vec::from_iter(
+        problems
+            .keys()
+            .filter_map(|what| what.strip_prefix("unlisted/")),
+    );
     if let Some((what, why)) = unreadable_file {
         let message = format!(
             "{what} was left out of the last run ({why}); \
              mend it, and check with `cadre workspace show`"
         );
         report = report.condition("WorkspaceReady", false, "Unreadable", message);
+    } else if !unlisted.is_empty() {
+        let message = format!(
+            "the prompt had no room for some skills, such as {}; list those that it needs in its \
+             `skills`, or give it a model with a larger window",
+            unlisted.join(", ")
+        );
+        report = report.condition("WorkspaceReady", false, "TooManySkills", message);
     }
     report
 }

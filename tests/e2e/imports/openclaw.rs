@@ -24,7 +24,10 @@ async fn sample(name: &str) -> Imported {
     let path = repository().join(format!("tests/cases/openclaw/{name}.json5"));
     let imported = import(
         &["openclaw", path.to_str().unwrap()],
-        &[("RACK_API_KEY", "canary")],
+        &[
+            ("RACK_API_KEY", "canary"),
+            ("DESK_URL", "http://desk.example:11434"),
+        ],
     )
     .await;
     assert!(imported.is_done, "{}", imported.report);
@@ -110,6 +113,91 @@ async fn a_hosted_models_price_of_zero_is_taken_as_unknown() {
         json!([{"id": "gpt-4o"}])
     );
     assert_has(imported.report, "a price of zero is taken as unknown");
+}
+
+#[tokio::test]
+async fn a_hosted_provider_gets_a_credential_wherever_its_key_was() {
+    let Imported { specs, report, .. } = sample("key-elsewhere").await;
+    for name in ["heron", "moonshot"] {
+        let secret = format!("{name}-key");
+        assert_eq!(
+            specs[&format!("Provider/{name}")]["credentials"],
+            json!([{"secretKeyRef": {"name": secret, "key": "apiKey"}}])
+        );
+        assert_has(
+            &report,
+            &format!("cadre credential set {secret} --key apiKey --from-stdin"),
+        );
+    }
+}
+
+#[tokio::test]
+async fn also_allow_widens_the_profile_and_advice_fits_the_setting() {
+    let Imported { specs, report, .. } = sample("wrong-advice").await;
+    assert_eq!(
+        specs["Company/default"]["agentDefaults"]["tools"],
+        json!({"profile": "full", "allow": ["exec", "session_status"]})
+    );
+    assert_has(
+        &report,
+        "docker.memory: the sandbox is inside the agent's pod; set pod.resources",
+    );
+    assert_has(
+        &report,
+        "fetch.timeoutSeconds: this tool has no such setting",
+    );
+}
+
+#[tokio::test]
+async fn what_a_schema_would_refuse_is_changed_or_listed() {
+    let Imported { specs, report, .. } = sample("alias-with-space").await;
+    assert_eq!(
+        specs["Provider/anthropic"]["models"][0]["alias"],
+        "Daily-driver-(fast)"
+    );
+    assert_has(report, "no spaces or slashes");
+    let specs = sample("odd-variable").await.specs;
+    assert_eq!(
+        specs["Provider/desk"]["baseUrl"],
+        "http://desk.example:11434/v1"
+    );
+
+    let Imported { specs, report, .. } = sample("untidy").await;
+    let defaults = &specs["Company/default"]["agentDefaults"];
+    assert_eq!(defaults["tools"], json!({"profile": "minimal"}));
+    assert_eq!(defaults["model"], "anthropic/claude-opus-4-6");
+    assert_eq!(
+        defaults["fallbacks"],
+        json!([
+            "openai/gpt-5.4",
+            "ollama/qwen3:8b",
+            "anthropic/claude-haiku-4-5"
+        ])
+    );
+    assert_eq!(
+        defaults["heartbeat"],
+        json!({"every": "90m", "target": "telegram", "to": "7001"})
+    );
+    assert_eq!(
+        specs["Provider/rack"],
+        json!({"baseUrl": "http://192.168.1.9:8000/v1", "models": [{"id": "a"}]})
+    );
+    assert!(!specs.contains_key("Channel/feishu") && !report.contains("set feishu"));
+    for part in [
+        "fallbacks.3 is taken out",
+        "identity.emoji is taken out",
+        "userTimezone: it is no IANA time zone",
+        "Channel feishu: spec.appId",
+        "models.providers.mystery: it has no baseUrl",
+        "openai-codex:default: subscriptions",
+        "tools.web.search: web_search needs",
+        "docker.binds: a pod has no folder",
+        "setupCommand: it names a path that no pod has",
+        "Provider ollama spec.baseUrl: it is on localhost",
+        "Provider rack spec.baseUrl: it is on a private network",
+    ] {
+        assert_has(&report, part);
+    }
 }
 
 #[tokio::test]
@@ -250,6 +338,14 @@ async fn what_cannot_be_read_rightly_is_refused_with_its_cause() {
         ),
         ("{\n  token: 'canary' b\n}", "line 2"),
         ("[]", "one object"),
+        (
+            r#"{models: {providers: {a: {baseUrl: "${env.UNSET}"}}}}"#,
+            "needs the variable UNSET",
+        ),
+        (
+            r#"{models: {providers: {a: {baseUrl: "https://{{host}}/v1"}}}}"#,
+            "has a placeholder",
+        ),
         (&deep, "nests more than"),
         (
             "{channels: {telegram: {allowFrom: [NaN]}}}",
@@ -270,6 +366,7 @@ async fn a_pushed_state_folder_goes_on_where_it_was() {
     let telegram = Kind::TelegramPolling.start().await;
     let config = json!({
         "agents": {"list": [{"id": "Home_Help", "workspace": "~/.openclaw/home", "model": "fake/small"}]}, "session": {"reset": {"mode": "none"}},
+        "skills": {"load": {"extraDirs": ["~/.openclaw/packs"]}},
         "channels": {"telegram": {"apiRoot": telegram.stage().url, "allowFrom": [telegram.person(1)]}},
     });
     let id = uuid::Uuid::new_v4();
@@ -315,6 +412,27 @@ async fn a_pushed_state_folder_goes_on_where_it_was() {
         ("openclaw.json", &config.to_string()),
         ("home/MEMORY.md", "Miso likes tuna"),
         (
+            "home/skills/pets/feed/SKILL.md",
+            "---\ndescription: Own feeding\n---\nA",
+        ),
+        (
+            "skills/feed/SKILL.md",
+            "---\ndescription: Shared feeding\n---\nB",
+        ),
+        (
+            "skills/tides/SKILL.md",
+            "---\ndescription: Shared tides\n---\nC",
+        ),
+        ("skills/tides/scripts/look.sh", "date"),
+        (
+            "packs/sea/tides/SKILL.md",
+            "---\ndescription: Extra tides\n---\nD",
+        ),
+        (
+            "packs/sea/knots/SKILL.md",
+            "---\ndescription: Extra knots\n---\nE",
+        ),
+        (
             "agents/home_help/sessions/sessions.json",
             &json!({"agent:home_help:main": {"sessionId": id, "updatedAt": 1_700_000_000_000_i64}})
                 .to_string(),
@@ -342,7 +460,7 @@ async fn a_pushed_state_folder_goes_on_where_it_was() {
                 "",
             )
             .await;
-        assert_eq!(pushed.unwrap(), "agent/home-help: 1 files and 1 sessions");
+        assert_eq!(pushed.unwrap(), "agent/home-help: 5 files and 1 sessions");
         telegram.say(Said::by(1, "And?")).await;
         until("the replies", round, async || telegram.posts().await.len()).await;
         let seen = model.last();
@@ -360,6 +478,9 @@ async fn a_pushed_state_folder_goes_on_where_it_was() {
             seen.messages.len() == length && seen.system.contains("Miso likes tuna"),
             "a second push undoes nothing"
         );
+        for skill in ["Own feeding", "Shared tides", "Extra knots"] {
+            assert_has(&seen.system, skill);
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-use cadre_harness::{Act, Answer, Company, assert_has};
+use cadre_harness::{Act, Answer, Company, assert_has, repository};
 use serde_json::json;
 
 use super::{Imported, folder, import};
@@ -74,7 +74,7 @@ async fn a_package_becomes_a_company_that_works() {
     .await;
     assert!(is_done, "{report}");
     let names = "Agent/chief Agent/lead-dev Agent/loner Budget/agent-lead-dev Budget/company Company/default ConfigMap/skill-tone \
-        Issue/review Issue/ship Provider/anthropic Routine/digest";
+        Issue/review Issue/ship Provider/anthropic Routine/digest Trigger/digest";
     assert_eq!(
         Vec::from_iter(specs.keys()),
         Vec::from_iter(names.split(' '))
@@ -92,7 +92,7 @@ async fn a_package_becomes_a_company_that_works() {
         "loner had no manager",
         "env.GH_TOKEN: put it in a Secret",
         "timers are off",
-        "triggers[1]: ",
+        "triggers[1].secret: ",
         "skills/tone/references: ",
         "tasks/old/TASK.md: it is closed",
     ] {
@@ -153,6 +153,160 @@ async fn a_package_becomes_a_company_that_works() {
         "Issue/ship",
     ] {
         assert_eq!(again[name], specs[name]);
+    }
+}
+
+async fn import_and_dry_run(root: &std::path::Path) -> Imported {
+    let arguments = [
+        "paperclip",
+        root.to_str().unwrap(),
+        "--model=openai/gpt-5.4",
+    ];
+    let imported = import(&arguments, &[]).await;
+    assert!(imported.is_done, "{}", imported.report);
+    let company = Company::new().await;
+    let apply = ["-n", &company.name, "apply", "--dry-run=server", "-f", "-"];
+    company
+        .up
+        .kubectl(&apply, &imported.manifests)
+        .await
+        .unwrap();
+    imported
+}
+
+#[tokio::test]
+async fn each_file_of_a_package_is_carried_over_or_listed() {
+    let Imported { specs, report, .. } =
+        import_and_dry_run(&repository().join("tests/cases/paperclip/bakery")).await;
+    let seed = &specs["Agent/ceo"]["workspace"]["seed"];
+    assert_eq!(seed["MORNING.md"], "Count the flour sacks.\n");
+    assert_has(
+        seed["teams/ovens/TEAM.md"].as_str().unwrap(),
+        "Nobody lights an oven alone.",
+    );
+    assert_eq!(
+        specs["Company/default"]["goals"],
+        json!([{"name": "open-sundays", "title": "Open on Sundays", "description": "By the spring."}])
+    );
+    assert!(!specs.contains_key("ConfigMap/skill-proofing"));
+    assert_has(
+        report,
+        "another repository, example/bakery-skills, at proofing/SKILL.md",
+    );
+
+    let company = format!("---\nname: Acme\ngoals: [{}]\n---\n", "g".repeat(201));
+    let long = "i".repeat(65_537);
+    let mut files = Vec::from_iter(
+        [
+            ("COMPANY.md", &*company),
+            (
+                "agents/ceo/AGENTS.md",
+                "---\ntitle: Chief: of all\nskills: [s0]\n---\nLead.",
+            ),
+            ("agents/ceo/.env", "KEY=canary"),
+            ("agents/ceo/logo.png", "\0"),
+            ("agents/dev/AGENTS.md", &long),
+            ("assets/fonts/a.txt", ""),
+            (".git/HEAD", ""),
+        ]
+        .map(|(path, text)| (path.to_owned(), text)),
+    );
+    files.extend((0..151).map(|number| {
+        (
+            format!("skills/s{number}/SKILL.md"),
+            "---\ndescription: A\n---\nB",
+        )
+    }));
+    files.extend((0..65).map(|number| (format!("agents/ceo/notes/{number:02}.md"), "A")));
+    let root = folder(&Vec::from_iter(
+        files.iter().map(|(path, text)| (&**path, *text)),
+    ));
+    let Imported { specs, report, .. } = import_and_dry_run(&root).await;
+    let company = &specs["Company/default"];
+    assert_eq!(company["skills"].as_array().unwrap().len(), 151);
+    assert_eq!(company["goals"][0]["description"], "g".repeat(201));
+    assert_eq!(specs["Agent/ceo"]["title"], "Chief: of all");
+    assert_eq!(specs["Agent/dev"]["workspace"]["files"]["AGENTS.md"], long);
+    for part in [
+        "ceo/.env: ",
+        "ceo/logo.png: ",
+        "ceo/notes/64.md: ",
+        "it has assets/fonts/a.txt",
+    ] {
+        assert_has(&report, part);
+    }
+    assert!(
+        !report.contains(".git") && !report.contains("63.md"),
+        "{report}"
+    );
+}
+
+#[tokio::test]
+async fn repositories_webhooks_and_people_are_carried_over() {
+    let extension = r#"
+agents:
+  ceo:
+    adapter: {type: process, config: {command: /Users/sam/bin/run}}
+    inputs: {env: {API: {kind: plain, default: "http://localhost:3100"}, PATH: {kind: plain, default: /home/sam/bin}}}
+projects:
+  site:
+    workspaces:
+      docs: {repoUrl: "https://sam:canary@github.com/acme/docs.git"}
+      web: {repoUrl: "git@github.com:acme/web.git", defaultRef: origin/main, isPrimary: true}
+      scratch: {cwd: /Users/sam/scratch}
+tasks:
+  sign: {status: todo, assigneeUserId: sam@example.com}
+  write: {status: todo, projectWorkspaceKey: docs, blockedBy: [sign]}
+routines:
+  triage: {status: paused, triggers: [{kind: webhook, signingMode: github_hmac, secret: canary}]}
+"#;
+    let root = folder(&[
+        ("COMPANY.md", "---\nname: Acme\n---\n"),
+        (".paperclip.yaml", extension),
+        ("agents/ceo/AGENTS.md", "Lead."),
+        ("projects/site/PROJECT.md", "---\nname: Site\n---\n"),
+        (
+            "projects/site/tasks/write/TASK.md",
+            "---\nassignee: ceo\n---\n",
+        ),
+        ("tasks/sign/TASK.md", "---\nname: Sign\n---\n"),
+        (
+            "tasks/triage/TASK.md",
+            "---\nname: Triage\nassignee: ceo\n---\n",
+        ),
+    ]);
+    let Imported { specs, report, .. } = import_and_dry_run(&root).await;
+    let company = &specs["Company/default"];
+    assert_eq!(
+        company["projects"],
+        json!([{"name": "site", "repository": "web"}])
+    );
+    assert_eq!(
+        company["people"],
+        json!([{"name": "sam", "user": "sam@example.com"}])
+    );
+    assert_eq!(
+        specs["Repository/web"],
+        json!({"url": "https://github.com/acme/web.git", "secretRef": {"name": "repo-web"}, "agents": ["*"], "baseBranch": "main"})
+    );
+    assert_eq!(specs["Issue/write"]["repository"], "docs");
+    assert_eq!(
+        specs["Issue/sign"],
+        json!({"title": "Sign", "assigneeUser": "sam@example.com"})
+    );
+    assert_eq!(
+        specs["Trigger/triage"],
+        json!({"webhook": {"signature": "github", "secretRef": {"name": "trigger-triage"}}, "issue": {"title": "Triage", "assignee": "ceo"}, "suspend": true})
+    );
+    for part in [
+        "cadre credential set repo-web --key token",
+        "cadre credential set trigger-triage --key signingSecret",
+        "workspaces.scratch: it has no HTTP or SSH repoUrl",
+        "env.PATH: it names a path",
+        "spec.pod.env.API: it is on localhost",
+        "spec.adapter.command: it runs a local program",
+    ] {
+        assert_has(&report, part);
     }
 }
 

@@ -186,6 +186,28 @@ async fn the_last_skill_of_a_name_wins_and_gates_and_allowlists_hide_others() {
 }
 
 #[tokio::test]
+async fn the_prompt_lists_150_skills_and_the_status_names_the_rest() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    let folder = scratch("skills");
+    for number in 0..151 {
+        let skill = folder.join(format!("skills/group/tide-{number:03}"));
+        fs::create_dir_all(&skill).unwrap();
+        let text = format!("---\ndescription: {}\n---\nLook.", "d".repeat(250));
+        fs::write(skill.join("SKILL.md"), text).unwrap();
+    }
+    let push = ["workspace", "push", "main", folder.to_str().unwrap()];
+    company.cadre(&push, "").await.unwrap();
+    company.say("Hi").await;
+    assert_eq!(model.last().system.matches("<skill>").count(), 150);
+    assert_has(
+        company
+            .await_condition("agents/main", "WorkspaceReady", "False TooManySkills")
+            .await,
+        "tide-150",
+    );
+}
+
+#[tokio::test]
 async fn a_heartbeat_follows_its_file_and_is_silent_when_all_is_well() {
     let (company, model) = Company::staffed(
         API,

@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use cadre_rules::{routing::normal_account, tools::in_both};
-use serde::Deserialize;
+use cadre_rules::routing::normal_account;
 use serde_json::{Value, json};
 
-use super::{settings, state::AgentFiles};
+use super::{policy::Policy, settings, skills::Skills, state::AgentFiles};
 use crate::{
     import::{models::Providers, report::Report, setting::Setting},
     manifest::{self, prune},
@@ -120,7 +119,12 @@ impl Roster {
             .collect()
     }
 
-    pub(super) fn agent_files(&mut self, defaults: &mut Setting, state: &Path) -> Vec<AgentFiles> {
+    pub(super) fn agent_files(
+        &mut self,
+        defaults: &mut Setting,
+        state: &Path,
+        extra_skills: &Skills,
+    ) -> Vec<AgentFiles> {
         let default_workspace = defaults.take("workspace").text();
         let locate = |member: &mut Member| {
             let own = member
@@ -133,7 +137,7 @@ impl Roster {
             } else {
                 own.unwrap_or(format!("workspace-{}", member.id))
             };
-            AgentFiles::new(&member.id, &member.name, &workspace, state)
+            AgentFiles::new(&member.id, &member.name, &workspace, state, extra_skills)
         };
         self.members.iter_mut().map(locate).collect()
     }
@@ -143,6 +147,7 @@ impl Roster {
     pub(super) fn manifests(
         mut self,
         defaults: &mut Value,
+        global_policy: &Policy,
         providers: &mut Providers,
         report: &Report,
     ) -> Vec<Value> {
@@ -151,9 +156,11 @@ impl Roster {
                 return json!({});
             };
             let mut identity = own.take("identity");
-            let tools = own.take("tools");
+            let mut tools = own.take("tools");
+            let policy = Policy::read(&mut tools);
             let shown = own.take("name").text();
             let mut spec = settings::read(&mut own, tools, providers);
+            policy.write(global_policy, &mut spec["tools"]);
             spec["identity"] = json!({
                 "name": identity.take("name").text().or(shown.clone()),
                 "emoji": identity.take("emoji").text(),
@@ -168,7 +175,6 @@ impl Roster {
         let any_has_own = specs.iter().any(has_own);
         let shared = defaults["memory"]["collections"].take();
         for (spec, Member { name, .. }) in specs.iter_mut().zip(&self.members) {
-            narrow(&mut spec["tools"], &defaults["tools"]);
             // In OpenClaw, once any agent has a heartbeat of its own, only such agents have one.
             if any_has_own && !has_own(spec) && !defaults["heartbeat"]["every"].is_null() {
                 spec["heartbeat"] = json!({"every": "never"});
@@ -228,21 +234,5 @@ impl Roster {
             collection["name"] = name.into();
         }
         non_empty(all).into()
-    }
-}
-
-/// In OpenClaw a tool must pass both allowlists. In Cadre the agent's would replace the other.
-fn narrow(own: &mut Value, global: &Value) {
-    let Ok(own_allow) = Vec::<String>::deserialize(&own["allow"]) else {
-        return;
-    };
-    let Ok(global_allow) = Vec::<String>::deserialize(&global["allow"]) else {
-        return;
-    };
-    let both = in_both(&own_allow, &global_allow);
-    if both.is_empty() {
-        own["deny"] = json!(["*"]);
-    } else {
-        own["allow"] = json!(both);
     }
 }

@@ -4,9 +4,11 @@ mod advice;
 mod agents;
 mod channels;
 mod load;
+mod policy;
 mod providers;
 mod routing;
 mod settings;
+mod skills;
 mod state;
 
 use std::{
@@ -19,7 +21,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 pub(super) use state::push;
 
-use self::{agents::Roster, state::AgentFiles};
+use self::{agents::Roster, policy::Policy, state::AgentFiles};
 use super::{
     report::Report,
     setting::{Setting, Source},
@@ -82,22 +84,26 @@ fn convert(mut config: Setting, state: &Path, model: Option<String>) -> Imported
     let is_current = agents.peek("entries").is_object();
     let bindings = config.take("bindings").items();
     let mut roster = Roster::read(agents, &bindings);
-    let agent_files = roster.agent_files(&mut defaults, state);
+    let mut skill_settings = config.take("skills");
+    let extra_skills = skills::extra(skill_settings.take("load").take("extraDirs"), state);
+    let agent_files = roster.agent_files(&mut defaults, state, &extra_skills);
 
     let session = routing::session(config.take("session"), is_current);
     let mut company = json!({"defaultAgent": roster.default, "session": session});
-    company["session"]["timeZone"] = defaults.take("userTimezone").text().into();
+    company["session"]["timeZone"] = routing::time_zone(defaults.take("userTimezone")).into();
     company["agentToAgent"] =
         routing::agent_to_agent(tools.take("agentToAgent"), &roster, is_current);
     company["broadcast"] = routing::broadcast(config.take("broadcast"), &roster);
-    company["skills"] = settings::skills(config.take("skills"));
+    company["skills"] = settings::skills(skill_settings);
     providers::aliases(defaults.take("models"), &mut providers);
+    let policy = Policy::read(&mut tools);
     let mut inherited = settings::read(&mut defaults, tools, &mut providers);
+    policy.write(&Policy::default(), &mut inherited["tools"]);
     let mut messages = config.take("messages");
     inherited["queue"] = settings::queue(messages.take("queue"));
     inherited["groupChat"] = settings::group_chat(messages.take("groupChat"));
     if inherited["model"].is_null() {
-        inherited["model"] = model.map(|model| providers.model(&model)).into();
+        inherited["model"] = model.map(|model| providers.chosen_model(&model)).into();
     }
     company["defaultProvider"] = inherited["model"]
         .as_str()
@@ -110,7 +116,8 @@ fn convert(mut config: Setting, state: &Path, model: Option<String>) -> Imported
     if company["session"]["dmScope"].is_null() {
         company["session"]["dmScope"] = routing::usual_dm_scope(&channels, config.report()).into();
     }
-    let agents = roster.manifests(&mut inherited, &mut providers, config.report());
+    let agents = roster.manifests(&mut inherited, &policy, &mut providers, config.report());
+    providers::auth_profiles(config.take("auth"), &mut providers);
     company["agentDefaults"] = inherited;
     let mut manifests = vec![manifest::of("Company", "default", company)];
     manifests.extend(providers.manifests());

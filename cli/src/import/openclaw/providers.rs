@@ -1,9 +1,15 @@
-//! `models.providers`, and aliases.
+//! `models.providers`, `auth`, and aliases.
+
+use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
 use crate::{
-    import::{models::Providers, setting::Setting},
+    import::{
+        address::{Reach, address, reach},
+        models::Providers,
+        setting::Setting,
+    },
     values::non_empty,
 };
 
@@ -16,78 +22,22 @@ const APIS: [&str; 6] = [
     "ollama=openai-completions",
 ];
 
-/// Reads a URL, and leaves out its user, password and query, since those may be secrets.
-pub(super) fn address(setting: Setting) -> Option<String> {
-    let path = setting.path.clone();
-    let report = setting.report().clone();
-    let url = setting.text()?;
-    let (scheme, rest) = url
-        .trim()
-        .split_once("://")
-        .unwrap_or(("https", url.trim()));
-    let rest = rest.split(['?', '#']).next()?;
-    let (authority, url_path) = rest.split_once('/').unwrap_or((rest, ""));
-    let host = authority.rsplit('@').next()?;
-    let plain = format!("{scheme}://{host}/{url_path}")
-        .trim_end_matches('/')
-        .to_owned();
-    // A `/`, `?` or `#` in a password ends the host early, and the rest of the URL cannot be told apart.
-    if url.contains('@') && reqwest::Url::parse(&plain).is_err() {
-        report.left_behind(
-            &path,
-            "it has a password that is not URL-encoded; set the address without it",
-        );
-        return None;
-    }
-    if url.contains(['@', '?']) {
-        report.left_behind(
-            &path,
-            "its user, password or query is left out; give the key as a credential",
-        );
-    }
-    if ["//localhost", "//127.", "//[::1]"]
-        .iter()
-        .any(|local| plain.contains(local))
-    {
-        report.note(format_args!(
-            "{path} is on localhost, which on a cluster is the gateway's own pod. It works under \
-             `cadre up`."
-        ));
-    }
-    Some(plain)
-}
-
-/// Returns whether the address is on this machine or a private network, where a model may really
-/// cost nothing.
-fn is_local(url: &str) -> bool {
-    let Ok(url) = reqwest::Url::parse(url) else {
-        return false;
-    };
-    let host = url.host_str().unwrap_or_default();
-    match host.trim_matches(['[', ']']).parse() {
-        Ok(address) => !cadre_protocol::is_public(address),
-        Err(_) => {
-            let suffixes = [
-                ".local",
-                ".localhost",
-                ".lan",
-                ".internal",
-                ".svc",
-                ".home.arpa",
-            ];
-            !host.contains('.') || suffixes.iter().any(|suffix| host.ends_with(suffix))
-        }
-    }
-}
-
 /// A `cost` of zeros is often a template that nobody filled in, and would switch every Budget off.
 fn price(mut cost: Setting, may_be_free: bool) -> Option<Value> {
     let input = cost.take("input").number();
     let output = cost.take("output").number();
     let cache_read = cost.take("cacheRead").number();
     let cache_write = cost.take("cacheWrite").number();
-    let (input, output) = input.zip(output)?;
     let path = &cost.path;
+    let Some((input, output)) = input.zip(output) else {
+        if input.or(output).is_some() {
+            cost.report().left_behind(
+                path,
+                "a price needs both input and output; set it in the Provider",
+            );
+        }
+        return None;
+    };
     if may_be_free && input == 0.0 && output == 0.0 {
         cost.report().note(format_args!(
             "{path} is zero, so no Budget's limitCents counts this local model."
@@ -121,7 +71,7 @@ fn model(mut model: Setting, may_be_free: bool) -> Option<Value> {
     let price = price(model.take("cost"), may_be_free);
     Some(json!({
         "id": model.take("id").text()?,
-        "contextWindow": model.take("contextWindow").count(1024, 100_000_000),
+        "contextWindow": model.take("contextTokens").or(model.take("contextWindow")).count(1024, 100_000_000),
         "images": model.take("input").texts().map(|kinds| kinds.iter().any(|kind| kind == "image")),
         "price": price,
     }))
@@ -132,6 +82,7 @@ pub(super) fn read(mut models: Setting) -> Providers {
     models.take("mode").ignore();
     for (id, mut provider) in models.take("providers").entries() {
         let is_ollama = provider.peek("api") == "ollama";
+        let path = provider.path.clone();
         let url = address(provider.take("baseUrl")).map(|url| {
             if is_ollama && !url.ends_with("/v1") {
                 url + "/v1"
@@ -141,16 +92,33 @@ pub(super) fn read(mut models: Setting) -> Providers {
         });
         // A hosted service behind a local relay still bills.
         let is_hosted = cadre_rules::builtin::named(&id.trim().to_lowercase()).is_some();
-        let may_be_free = !is_hosted && url.as_deref().is_some_and(is_local);
+        let may_be_free = !is_hosted
+            && url
+                .as_deref()
+                .is_some_and(|url| reach(url) != Reach::Anyone);
         let listed = provider.take("models").items();
-        let models = Vec::from_iter(
+        let mut models = Vec::from_iter(
             listed
                 .into_iter()
                 .filter_map(|setting| model(setting, may_be_free)),
         );
+        let mut seen = HashSet::new();
+        models.retain(|model| {
+            let is_first = seen.insert(model["id"].clone());
+            if !is_first {
+                provider.report().note(format_args!(
+                    "{path} lists {} twice, and the first is kept.",
+                    model["id"]
+                ));
+            }
+            is_first
+        });
         let api = provider.take("api").or(provider.take("type")).choice(&APIS);
         let spec = json!({"api": api, "baseUrl": url, "models": non_empty(models)});
-        providers.add(&id, spec, provider.take("apiKey").secret());
+        if !providers.add(&id, spec, provider.take("apiKey").secret()) {
+            provider
+                .leave("it has no baseUrl, and Cadre knows none for it; add one, and import again");
+        }
     }
     providers
 }
@@ -158,31 +126,32 @@ pub(super) fn read(mut models: Setting) -> Providers {
 pub(super) fn aliases(models: Setting, providers: &mut Providers) {
     for (reference, mut model) in models.entries() {
         match model.take("alias").text() {
-            Some(alias) => providers.alias(&reference, alias.trim()),
+            Some(alias) if providers.alias(&reference, alias.trim()) => (),
+            Some(_) => model.report().left_behind(
+                &format!("{}.alias", model.path),
+                "an alias is a word in the `models` of a Provider; add it there",
+            ),
             None => drop(providers.model(&reference)),
         }
     }
 }
 
-#[test]
-fn no_part_of_a_password_stays_in_an_address() {
-    let read = |url: &str| {
-        let source = crate::import::setting::Source {
-            report: Default::default(),
-            advice: |_| "",
-            variables: None,
-        };
-        address(Setting::new("baseUrl", url.into(), &source.into()))
-    };
-    assert_eq!(
-        read("https://sam:hunter@a.example/v1?key=x").unwrap(),
-        "https://a.example/v1"
-    );
-    assert_eq!(
-        read("https://a.example/@cf/v1").unwrap(),
-        "https://a.example/@cf/v1"
-    );
-    for password in ["hunter#2", "hunter?2", "hunter/2"] {
-        assert_eq!(read(&format!("https://sam:{password}@a.example")), None);
+/// Reads `auth`, which says which providers have keys. The keys themselves are in each agent's folder.
+pub(super) fn auth_profiles(mut auth: Setting, providers: &mut Providers) {
+    for (name, mut profile) in auth.take("profiles").entries() {
+        profile.take("email").ignore();
+        let named = name.split(':').next().unwrap_or_default();
+        let id = profile.take("provider").text().unwrap_or(named.into());
+        let is_key = profile
+            .take("mode")
+            .text()
+            .is_none_or(|mode| mode == "api_key");
+        let place = format!("the key of {name} in auth-profiles.json");
+        if !is_key {
+            profile
+                .leave("subscriptions and OAuth are not supported; give the Provider an API key");
+        } else if !providers.has_key(&id, place) {
+            profile.leave("no imported Provider needs it; apply one if you use that service");
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use cadre_crds::SessionSettings;
 use serde_json::{Map, Value, json};
 
 use super::agents::Roster;
@@ -100,6 +101,21 @@ fn reset(mut policy: Setting) -> Value {
         "atHour": policy.take("atHour").count(0, 23),
         "idleMinutes": policy.take("idleMinutes").count(0, 5_256_000),
     })
+}
+
+pub(super) fn time_zone(setting: Setting) -> Option<String> {
+    let path = setting.path.clone();
+    let report = setting.report().clone();
+    let mut session = SessionSettings::default();
+    session.time_zone = Some(setting.text()?.trim().into());
+    if cadre_rules::reset::time_zone(&session).is_err() {
+        report.left_behind(
+            &path,
+            "it is no IANA time zone; set the Company's session.timeZone to one such as Asia/Seoul",
+        );
+        return None;
+    }
+    session.time_zone
 }
 
 pub(super) fn session(mut session: Setting, is_current: bool) -> Value {

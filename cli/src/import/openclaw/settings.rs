@@ -1,7 +1,10 @@
 //! The settings that an agent has of its own, or from `agents.defaults`.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
+use super::routing::channel_type;
 use crate::{
     import::{models::Providers, setting::Setting},
     manifest::{self, label},
@@ -46,7 +49,7 @@ pub(super) fn read(own: &mut Setting, tools: Setting, providers: &mut Providers)
         "heartbeat": heartbeat(own.take("heartbeat")),
         "memory": {"collections": collections(own.take("memorySearch"))},
         "sandbox": sandbox(own.take("sandbox")),
-        "tools": policy(tools),
+        "tools": other_tool_settings(tools),
     })
 }
 
@@ -79,7 +82,7 @@ pub(super) fn queue(mut queue: Setting) -> Value {
 }
 
 pub(super) fn skills(mut skills: Setting) -> Value {
-    let mut disabled = Vec::new();
+    let mut disabled = BTreeSet::new();
     for (name, mut skill) in skills.take("entries").entries() {
         for field in ["apiKey", "env", "config"] {
             skill.take(field).leave(
@@ -88,40 +91,59 @@ pub(super) fn skills(mut skills: Setting) -> Value {
             );
         }
         if skill.take("enabled").flag() == Some(false) {
-            disabled.push(json!({"name": label(&name, "skill", 64), "enabled": false}));
+            disabled.insert(label(&name, "skill", 64));
         }
     }
-    non_empty(disabled).into()
+    let entry = |name| json!({"name": name, "enabled": false});
+    non_empty(disabled.into_iter().map(entry).collect()).into()
 }
 
-fn interval(every: &str) -> String {
-    let is_zero = !every
-        .trim_start_matches('0')
-        .contains(|c: char| c.is_ascii_digit());
-    if is_zero {
-        "never".into()
-    } else if every.ends_with(|c: char| c.is_ascii_digit()) {
-        // A bare number is minutes.
-        format!("{every}m")
-    } else {
-        every.to_lowercase()
+/// Returns an interval as Cadre spells it, or None if the text is no interval.
+fn interval(every: &str) -> Option<String> {
+    let every = every.trim().to_lowercase();
+    if ["off", "never", "none", "disabled"].contains(&&*every) {
+        return Some("never".into());
     }
+    // A bare number is minutes.
+    let unit = if every.ends_with(|c: char| c.is_ascii_digit()) {
+        "m"
+    } else {
+        ""
+    };
+    let duration = humantime::parse_duration(&format!("{every}{unit}")).ok()?;
+    Some(match duration.as_secs() {
+        0 => "never".into(),
+        seconds if seconds % 3600 == 0 => format!("{}h", seconds / 3600),
+        seconds if seconds % 60 == 0 => format!("{}m", seconds / 60),
+        seconds => format!("{seconds}s"),
+    })
 }
 
 fn heartbeat(mut beat: Setting) -> Value {
-    let is_given = beat.is_given();
-    let every = match beat.take("every").text() {
-        Some(every) => Some(interval(every.trim())),
-        None if is_given => Some("30m".into()),
-        None => None,
-    };
-    let target = beat.take("target").text().filter(|target| target != "none");
+    if beat.take("enabled").flag() == Some(false) {
+        beat.ignore();
+        return json!({"every": "never"});
+    }
+    let usual = beat.is_object().then(|| "30m".into());
+    let given = beat.take("every").text().or(usual);
+    let every = given.as_deref().and_then(interval);
+    if given.is_some() && every.is_none() {
+        beat.report().left_behind(
+            &format!("{}.every", beat.path),
+            "it is no interval, so the timer is off; set heartbeat.every to one such as 30m",
+        );
+    }
+    let target = beat
+        .take("target")
+        .text()
+        .map(|target| channel_type(&target));
+    let target = target.filter(|target| target != "none");
     let to = beat.take("to").text();
     let is_fixed = target.as_ref().is_some_and(|target| target != "last") && to.is_some();
     if is_fixed {
         return json!({"every": every, "target": target, "to": to});
     }
-    if target.is_some() {
+    if target.is_some() || to.is_some() {
         beat.report().left_behind(
             &format!("{}.target", beat.path),
             "alerts go to one fixed chat; set heartbeat.target and heartbeat.to",
@@ -155,7 +177,11 @@ fn collections(mut search: Setting) -> Option<Vec<Value>> {
             [.., "agents", owner, "sessions"] => {
                 Some(json!({"name": name.unwrap_or(format!("{owner}-sessions")), "agent": owner}))
             }
-            [.., last] if !path.starts_with(['/', '~']) && !parts.contains(&"..") => {
+            [.., last]
+                if !path.starts_with(['/', '~'])
+                    && !path.contains(':')
+                    && !parts.contains(&"..") =>
+            {
                 let pattern = pattern.map(|pattern| pattern.trim_start_matches("**/").to_owned());
                 Some(json!({
                     "name": name.unwrap_or(last.into()),
@@ -201,7 +227,29 @@ fn sandbox(mut sandbox: Setting) -> Value {
     })
 }
 
-fn policy(mut tools: Setting) -> Value {
+fn search_service(mut search: Setting, is_enabled: Option<bool>) -> Option<Value> {
+    let named = search.take("provider").text();
+    let key = search.take("apiKey").secret();
+    let service = named.as_deref().unwrap_or("brave");
+    match key {
+        // One service's key must not go to another.
+        Some(key) if ["brave", "tavily"].contains(&service) => {
+            let name = manifest::label(&search.path, "search", 63);
+            search.report().credential(&name, "apiKey", key);
+            Some(json!({"provider": service, "secretKeyRef": {"name": name, "key": "apiKey"}}))
+        }
+        _ if is_enabled.unwrap_or(named.is_some()) => {
+            search.leave(
+                "web_search needs brave or tavily with a key, or searxng; set tools.web.search as \
+                 in docs/tools.md",
+            );
+            None
+        }
+        _ => None,
+    }
+}
+
+fn other_tool_settings(mut tools: Setting) -> Value {
     let mut exec = tools.take("exec");
     let mut web = tools.take("web");
     let mut deny = tools.take("deny").texts();
@@ -221,25 +269,15 @@ fn policy(mut tools: Setting) -> Value {
         ));
         deny.get_or_insert_default().push("exec".into());
     }
-    if search.take("enabled").flag() == Some(false) {
+    let searches = search.take("enabled").flag();
+    if searches == Some(false) {
         deny.get_or_insert_default().push("web_search".into());
     }
     if fetch.take("enabled").flag() == Some(false) {
         deny.get_or_insert_default().push("web_fetch".into());
     }
-    let service = search.take("provider").choice(&["brave", "tavily"]);
-    let key = search.take("apiKey").secret();
-    let service = key.map(|key| {
-        let name = manifest::label(&search.path, "search", 63);
-        search.report().credential(&name, "apiKey", key);
-        json!({
-            "provider": service.unwrap_or("brave"),
-            "secretKeyRef": {"name": name, "key": "apiKey"},
-        })
-    });
+    let service = search_service(search, searches);
     json!({
-        "profile": tools.take("profile").choice(&["minimal", "coding", "messaging", "full"]),
-        "allow": tools.take("allow").texts().and_then(non_empty),
         "deny": deny,
         "exec": {"applyPatch": exec.take("applyPatch").take("enabled").flag()},
         "sessions": {
@@ -248,4 +286,18 @@ fn policy(mut tools: Setting) -> Value {
         },
         "web": {"search": service},
     })
+}
+
+#[test]
+fn an_interval_is_read_however_it_is_spelled() {
+    for (theirs, ours) in [
+        ("30", "30m"),
+        ("2H", "2h"),
+        ("90 min", "90m"),
+        ("1d", "24h"),
+        ("0m", "never"),
+    ] {
+        assert_eq!(interval(theirs).as_deref(), Some(ours));
+    }
+    assert_eq!(interval("often"), None);
 }

@@ -1,7 +1,7 @@
-//! What is in OpenClaw's state folder: workspaces and transcripts.
+//! What is in OpenClaw's state folder: workspaces, skills and transcripts.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
@@ -13,11 +13,13 @@ use reqwest::Method;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
+use super::skills::{self, Skills};
 use crate::{
     connect::Company,
     files::read_text,
     import::report::Report,
     output::harmless,
+    values::non_empty,
     workspace::{Direction, Part, copy},
 };
 
@@ -27,30 +29,40 @@ pub(in crate::import) struct AgentFiles {
     name: String,
     workspace: PathBuf,
     sessions: PathBuf,
+    /// The agent had these skills from outside its workspace.
+    skills: Skills,
+}
+
+/// Returns where a folder that the configuration names is. The state folder may be a copy from
+/// another machine, so a path within `.openclaw` is looked for in that copy.
+pub(super) fn locate(folder: &str, state: &Path) -> PathBuf {
+    if let Some((_, within)) = folder.replace('\\', "/").split_once(".openclaw/") {
+        state.join(within)
+    } else if let Some(rest) = folder.strip_prefix("~/")
+        && let Some(home) = dirs::home_dir()
+    {
+        home.join(rest)
+    } else {
+        state.join(folder)
+    }
 }
 
 impl AgentFiles {
-    /// The state folder may be a copy from another machine, so a path within `.openclaw` is looked
-    /// for in that copy.
-    pub(super) fn new(id: &str, name: &str, workspace: &str, state: &Path) -> Self {
-        let workspace = if let Some((_, within)) = workspace.split_once(".openclaw/") {
-            state.join(within)
-        } else if let Some(rest) = workspace.strip_prefix("~/")
-            && let Some(home) = dirs::home_dir()
-        {
-            home.join(rest)
-        } else {
-            state.join(workspace)
-        };
-        let sessions = state
-            .join("agents")
-            .join(id.replace('/', "-"))
-            .join("sessions");
+    pub(super) fn new(
+        id: &str,
+        name: &str,
+        workspace: &str,
+        state: &Path,
+        extra_skills: &Skills,
+    ) -> Self {
+        let workspace = locate(workspace, state);
+        let own = state.join("agents").join(id.replace('/', "-"));
         Self {
             id: id.into(),
             name: name.into(),
+            skills: skills::outside(extra_skills, state, &own, &workspace),
             workspace,
-            sessions,
+            sessions: own.join("sessions"),
         }
     }
 }
@@ -61,6 +73,22 @@ pub(super) fn survey(state: &Path, agents: &[AgentFiles], report: &Report) {
         "Workspaces and conversations are not in the manifests. Once those are applied, run this \
          again with --push.",
     );
+    let skills = BTreeSet::from_iter(agents.iter().flat_map(|agent| agent.skills.keys().cloned()));
+    if !skills.is_empty() {
+        report.note(format_args!(
+            "These skills are outside the workspaces, and --push copies them into each one's \
+             .agents/skills: {}.",
+            Vec::from_iter(skills).join(", ")
+        ));
+    }
+    let homeless = agents.iter().filter(|agent| !agent.workspace.is_dir());
+    if let Some(names) = non_empty(homeless.map(|agent| &*agent.name).collect()) {
+        report.note(format_args!(
+            "This machine has no workspace for {}. Name OpenClaw's folder with --state, or use \
+             `cadre workspace push`.",
+            names.join(", ")
+        ));
+    }
     let has = |folder: &Path, end: &str| {
         folder
             .read_dir()
@@ -248,7 +276,7 @@ pub(in crate::import) async fn push(agents: &[AgentFiles], company: &Company) ->
         let name = &agent.name;
         let workspace = &agent.workspace;
         let push = async {
-            let files = if workspace.is_dir() {
+            let mut files = if workspace.is_dir() {
                 copy(company, name, workspace, Direction::Push, Part::Workspace).await?
             } else {
                 eprintln!(
@@ -258,6 +286,15 @@ pub(in crate::import) async fn push(agents: &[AgentFiles], company: &Company) ->
                 );
                 0
             };
+            let skills = skills::stage(&agent.skills)?;
+            files += copy(
+                company,
+                name,
+                skills.path(),
+                Direction::Push,
+                Part::Workspace,
+            )
+            .await?;
             anyhow::Ok((files, agent.push_sessions(company).await?))
         };
         let (files, sessions) = push

@@ -1,24 +1,28 @@
 //! A package's agents, and their org tree.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 
 use cadre_rules::builtin::BUILTINS;
 use serde_json::{Value, json};
 
 use super::{
     budget,
-    package::{Entry, Names},
+    package::{Entry, Names, slug_in},
+    workspaces::Seed,
 };
 use crate::{
-    files::read_text,
-    import::{models::Providers, setting::Setting},
+    import::{address::address, machine::has_host_path, models::Providers, setting::Setting},
     manifest,
     values::non_empty,
 };
 
+/// An Agent's `instructions` hold this many characters.
+const INSTRUCTION_CHARS: usize = 65_536;
+
 pub(super) struct Known<'a> {
     pub(super) agents: &'a Names,
     pub(super) skills: &'a Names,
+    pub(super) seeds: &'a BTreeMap<String, Seed>,
     /// This is true if the Company has a model for the agents that name none.
     pub(super) has_model: bool,
 }
@@ -47,14 +51,23 @@ fn adapter(mut adapter: Setting, providers: &mut Providers) -> (Value, Option<St
     let Some(ours) = ours else {
         return (Value::Null, model);
     };
-    let command = config.take("command").text().map(|program| {
+    let mut program = config.take("command").text();
+    // Cadre finds Claude Code and Codex by their names.
+    if maker.is_some() && program.as_deref().is_some_and(has_host_path) {
+        config.report().left_behind(
+            &format!("{}.command", config.path),
+            "a pod has no program of this machine, so the one in the agent's pod.image is run",
+        );
+        program = None;
+    }
+    let command = program.map(|program| {
         let mut command = vec![program];
         command.extend(config.take("args").texts().unwrap_or_default());
         command
     });
     let mut cwd = config.take("cwd").text();
     if let Some(path) = &cwd
-        && (path.starts_with(['/', '~']) || path.contains(".."))
+        && (path.starts_with(['/', '~']) || path.contains("..") || has_host_path(path))
     {
         config.report().left_behind(
             &format!("{}.cwd", config.path),
@@ -71,7 +84,7 @@ fn adapter(mut adapter: Setting, providers: &mut Providers) -> (Value, Option<St
         "type": ours,
         "command": command,
         "cwd": cwd,
-        "url": config.take("url").text(),
+        "url": address(config.take("url")),
         "promptTemplate": config.take("promptTemplate").text(),
         "timeout": timeout,
     });
@@ -82,7 +95,24 @@ fn variables(mut inputs: Setting, agent: &str) -> Option<Vec<Value>> {
     let variable = |(name, mut input): (String, Setting)| {
         input.ignore_fields(&["requirement", "description", "portability"]);
         if input.take("kind").text().as_deref() == Some("plain") {
-            return Some(json!({"name": name, "value": input.take("default").text()?}));
+            let default = input.take("default");
+            let value = match default.value() {
+                Value::Bool(_) | Value::Number(_) => default.value().to_string(),
+                other => other.as_str().unwrap_or_default().into(),
+            };
+            default.ignore();
+            if value.is_empty() {
+                input.leave(format_args!(
+                    "it has no value; give it one in {agent}'s pod.env"
+                ));
+            } else if has_host_path(&value) {
+                input.leave(format_args!(
+                    "it names a path that no pod has; set another in {agent}'s pod.env"
+                ));
+            } else {
+                return Some(json!({"name": name, "value": value}));
+            }
+            return None;
         }
         input.take("default").ignore();
         // The gateway holds providers' keys, and no agent gets one.
@@ -104,13 +134,20 @@ fn variables(mut inputs: Setting, agent: &str) -> Option<Vec<Value>> {
     non_empty(entries.into_iter().filter_map(variable).collect())
 }
 
-/// Reads a file that lies beside an agent's `AGENTS.md`, unless it is a link.
-fn seed_file(folder: &Path, name: &str) -> Option<String> {
-    let path = folder.join(name);
-    if path.is_symlink() {
-        return None;
-    }
-    read_text(&path).ok()
+/// A skill that the package does not have may be a bundled one, so it stays in the list.
+fn skills(listed: Setting, known: &Names) -> Option<Vec<String>> {
+    let report = listed.report().clone();
+    let name = |key: &String| {
+        known.get(key).unwrap_or_else(|| {
+            let slug = slug_in(key);
+            report.note(format_args!(
+                "The skill {slug} is not in the package. Unless Cadre bundles it, add it to the \
+                 Company or to the workspaces of the agents that list it."
+            ));
+            slug.into()
+        })
+    };
+    Some(listed.texts()?.iter().map(name).collect())
 }
 
 pub(super) fn read(
@@ -125,9 +162,9 @@ pub(super) fn read(
     for Entry {
         slug,
         name,
-        folder,
         mut front,
         body,
+        ..
     } in entries
     {
         let mut own = extension.take(&slug);
@@ -146,28 +183,26 @@ pub(super) fn read(
             json!({"agent": name}),
             own.take("budgetMonthlyCents"),
         ));
-        // A skill that the package does not have may be a bundled one.
-        let skill = |key: String| {
-            key.rsplit('/')
-                .next()
-                .map(|slug| known.skills.get(slug).unwrap_or(slug.into()))
+        let seed = known.seeds.get(&name).map(|seed| &seed.files);
+        // A file of the workspace may be longer than `instructions`, and has the same effect.
+        let (instructions, long_instructions) = match body {
+            Some(body) if body.chars().count() > INSTRUCTION_CHARS => (None, Some(body)),
+            body => (body, None),
         };
-        let seed = json!({
-            "SOUL.md": seed_file(&folder, "SOUL.md"),
-            "TOOLS.md": seed_file(&folder, "TOOLS.md"),
-            "HEARTBEAT.md": seed_file(&folder, "HEARTBEAT.md"),
-        });
+        let capabilities = [
+            own.take("capabilities").text(),
+            front.take("description").text(),
+        ];
         let spec = json!({
             "role": own.take("role").or(front.take("role")).text(),
             "title": front.take("title").text(),
             "reportsTo": known.agents.find(front.take("reportsTo")),
-            "capabilities": own.take("capabilities").or(front.take("description")).text(),
+            "capabilities": super::paragraphs(capabilities),
             "identity": {"name": front.take("name").text().filter(|shown| *shown != name)},
             "model": model,
-            "instructions": body,
-            "skills": front.take("skills").texts()
-                .map(|keys| Vec::from_iter(keys.into_iter().filter_map(skill))),
-            "workspace": {"seed": seed},
+            "instructions": instructions,
+            "skills": skills(front.take("skills"), known.skills),
+            "workspace": {"seed": seed, "files": {"AGENTS.md": long_instructions}},
             "adapter": adapter,
             "pod": {"env": variables(own.take("inputs"), &name)},
         });

@@ -1,37 +1,67 @@
 //! A Paperclip company package.
 
 mod agents;
+mod files;
+mod goals;
 mod package;
+mod repositories;
+mod routines;
+mod skills;
 mod tasks;
+mod workspaces;
 
 use std::{path::Path, rc::Rc};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use self::package::{Entry, Names, Package};
+use self::{
+    files::Files,
+    package::{Entry, Names, Package},
+    repositories::Repositories,
+    skills::Skill,
+};
 use super::{
     models::Providers,
     report::Report,
     setting::{Setting, Source},
 };
-use crate::{files::read_text, manifest, values::non_empty};
+use crate::{manifest, values::non_empty};
 
 const NEWEST_VERSION: i64 = 7;
-/// A ConfigMap holds 1 MiB, and kubectl keeps a copy of what it applies in 256 KiB.
-const SKILL_BYTES: usize = 200 << 10;
+/// A prompt lists this many skills.
+const LISTED_SKILLS: usize = 150;
 
 fn advice(path: &str) -> &'static str {
     match path.rsplit([' ', '.']).next().unwrap_or_default() {
         "permissions" => {
             "what an agent may do follows from its place in the org tree; see docs/issues.md"
         }
+        "secret" => "no secret is imported; set it with the `cadre credential set` command above",
         "comments" => "add what still matters with `cadre issue comment`",
         "heartbeat" | "runtime" => {
             "as in Paperclip's own import, timers are off; set heartbeat.every to turn one on"
         }
         "description" | "owner" => {
             "Cadre has no place for it; put what matters in a goal or in an agent's instructions"
+        }
+        "cwd" | "instructionsFilePath" | "instructionsRootPath" => {
+            "a pod has no folder of this machine; an agent works in its workspace, or in its \
+             Issue's Repository"
+        }
+        "setupCommand" | "cleanupCommand" => {
+            "Cadre runs no command for a Repository; put tools in a pod.image, and the steps in \
+             the repository's AGENTS.md"
+        }
+        "includes" => {
+            "only the package's usual folders are read; copy what it names elsewhere into those"
+        }
+        "env" | "requirements" => {
+            "give agents variables with pod.env, and secret ones from a Secret; see docs/agents.md"
+        }
+        "version" | "license" | "authors" | "homepage" | "tags" | "icon" | "color"
+        | "brandColor" | "logoPath" | "sidebar" => {
+            "it only describes or decorates the package, and no agent needs it"
         }
         _ => "Cadre has no such setting, so check its spelling or do without it",
     }
@@ -47,72 +77,64 @@ fn budget(name: &str, scope: Value, cents: Setting) -> Option<Value> {
     ))
 }
 
-/// Returns a skill's files as a ConfigMap, which has no folders and holds only text.
-fn skill(entry: Entry, package: &Package) -> Result<Value> {
-    let Entry {
-        name,
-        folder,
-        front,
-        ..
-    } = entry;
-    front.ignore();
-    let mut files = Map::new();
-    let mut room = SKILL_BYTES;
-    let mut all = folder.read_dir()?.collect::<std::io::Result<Vec<_>>>()?;
-    all.sort_by_key(|file| {
-        (
-            !file.file_name().eq_ignore_ascii_case("SKILL.md"),
-            file.file_name(),
-        )
-    });
-    for file in all
-        .iter()
-        .filter(|file| !file.file_name().as_encoded_bytes().starts_with(b"."))
-    {
-        let key = if files.is_empty() {
-            "SKILL.md".into()
-        } else {
-            file.file_name().to_string_lossy().into_owned()
-        };
-        let is_plain = file.file_type()?.is_file()
-            && key
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        let text = if is_plain {
-            read_text(&file.path()).ok()
-        } else {
-            None
-        };
-        match text.filter(|text| text.len() <= room) {
-            Some(text) => {
-                room -= text.len();
-                files.insert(key, text.replace("\r\n", "\n").into());
-            }
-            None => {
-                let path = file
-                    .path()
-                    .strip_prefix(&package.root)?
-                    .display()
-                    .to_string();
-                ensure!(
-                    !files.is_empty(),
-                    "{path} is larger than {} KiB",
-                    SKILL_BYTES >> 10
-                );
-                package.source.report.left_behind(
-                    &path,
-                    "a company's skill is up to 200 KiB of text with no folders; push the skill \
-                     to the agents' workspaces instead",
-                );
-            }
+/// Joins the texts that are given. One that the next repeats is left out.
+fn paragraphs([first, second]: [Option<String>; 2]) -> Option<String> {
+    match (first, second) {
+        (Some(first), Some(second)) if !second.contains(first.trim()) => {
+            Some(format!("{}\n\n{second}", first.trim_end()))
         }
+        (first, second) => second.or(first),
     }
-    Ok(json!({
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"name": format!("skill-{name}")},
-        "data": files,
-    }))
+}
+
+/// What a package's projects become.
+#[derive(Default)]
+struct Projects {
+    specs: Vec<Value>,
+    repositories: Repositories,
+    budgets: Vec<Value>,
+}
+
+fn projects(entries: Vec<Entry>, mut extension: Setting, goals: &Names) -> Projects {
+    let mut projects = Projects::default();
+    for Entry {
+        slug,
+        name,
+        mut front,
+        body,
+        ..
+    } in entries
+    {
+        let shown = front.take("name");
+        if shown
+            .value()
+            .as_str()
+            .is_some_and(|shown| manifest::label(shown, "", 63) == name)
+        {
+            shown.ignore();
+        } else {
+            shown.leave(format_args!("a project has only its short name, {name}"));
+        }
+        if body.is_some() {
+            front
+                .report()
+                .left_behind(&format!("{}(its text)", front.path), advice("description"));
+        }
+        let mut own = extension.take(&slug);
+        let workspaces = own.take("workspaces").or(front.take("workspaces"));
+        projects.specs.push(json!({
+            "name": name,
+            "goal": goals.find(own.take("goal").or(front.take("goal"))),
+            "repository": projects.repositories.read(&name, workspaces),
+        }));
+        let cents = own.take("budgetMonthlyCents");
+        projects.budgets.extend(budget(
+            &format!("project-{name}"),
+            json!({"project": name}),
+            cents,
+        ));
+    }
+    projects
 }
 
 pub(super) fn import(root: &Path, model: Option<String>, report: &Report) -> Result<Vec<Value>> {
@@ -122,7 +144,7 @@ pub(super) fn import(root: &Path, model: Option<String>, report: &Report) -> Res
         root.display()
     );
     let package = Package {
-        root: root.into(),
+        files: Files::list(root)?,
         source: Rc::new(Source {
             report: report.clone(),
             advice,
@@ -130,12 +152,13 @@ pub(super) fn import(root: &Path, model: Option<String>, report: &Report) -> Res
         }),
     };
     let manifests = convert(&package, model)?;
+    package.files.report_the_rest(report);
     report.check()?;
     Ok(manifests)
 }
 
 fn convert(package: &Package, model: Option<String>) -> Result<Vec<Value>> {
-    let (mut front, body) = package.document(&package.root.join("COMPANY.md"))?;
+    let (mut front, body) = package.document(Path::new("COMPANY.md"))?;
     let mut extension = package.extension()?;
     let version = extension
         .take("schemaVersion")
@@ -154,63 +177,52 @@ fn convert(package: &Package, model: Option<String>) -> Result<Vec<Value>> {
             .report
             .left_behind("COMPANY.md (its text)", advice("description"));
     }
-    let agents = package.entries(&["agents"], "AGENTS.md", 40)?;
-    let projects = package.entries(&["projects"], "PROJECT.md", 63)?;
-    let skills = package.entries(&["skills"], "SKILL.md", 57)?;
-    let mut providers = Providers::new(&package.source.report);
-    let agent_names = Names::of(&agents);
-    let project_names = Names::of(&projects);
-    let skill_names = Names::of(&skills);
-
-    let titles = front.take("goals").texts().unwrap_or_default();
-    let goals = manifest::labels(&titles, "goal", 40)
-        .into_iter()
-        .zip(titles)
-        .map(|(name, title)| json!({"name": name, "title": title}));
     let display_name = front
         .take("name")
         .text()
         .context("COMPANY.md has no name in its front matter, between two lines of ---")?;
-    let project_spec = |project: &Entry| json!({"name": project.name});
-    let skill_spec = |Entry { name, .. }: &Entry| {
-        json!({
-            "name": name,
-            "configMapRef": {"name": format!("skill-{name}")},
-        })
+    let agents = package.entries(&["agents"], "AGENTS.md", 40)?;
+    let projects = package.entries(&["projects"], "PROJECT.md", 63)?;
+    let skills = package.entries(&["skills"], "SKILL.md", 57)?;
+    let agent_names = Names::of(&agents);
+    let project_names = Names::of(&projects);
+    let skill_names = Names::of(&skills);
+
+    let (goals, goal_names) = goals::read(front.take("goals"), package)?;
+    let projects = self::projects(projects, extension.take("projects"), &goal_names);
+    let skills = skills::read(skills, package)?;
+    let known = tasks::Known {
+        agents: &agent_names,
+        projects: &project_names,
+        goals: &goal_names,
+        repositories: &projects.repositories,
     };
+    let work = tasks::read(package, &mut extension, &known)?;
+
+    let report = &package.source.report;
+    let mut providers = Providers::new(report);
+    let mut defaults = json!({"model": model.as_ref().map(|model| providers.chosen_model(model))});
+    if skills.len() > LISTED_SKILLS {
+        defaults["skills"] = json!([]);
+        report.note("The package has more skills than a prompt lists, so an agent gets only those that it names.");
+    }
+    let skill_spec = |skill: &Skill| json!({"name": skill.name, "configMapRef": {"name": skill.config_map["metadata"]["name"]}});
     let company = json!({
         "displayName": display_name,
-        "agentDefaults": {"model": model.as_ref().map(|model| providers.model(model))},
-        "goals": non_empty(goals.collect()),
-        "projects": non_empty(projects.iter().map(project_spec).collect()),
+        "agentDefaults": defaults,
+        "goals": non_empty(goals),
+        "projects": non_empty(projects.specs),
+        "people": non_empty(work.people),
         "skills": non_empty(skills.iter().map(skill_spec).collect()),
     });
-    let mut budgets = Vec::from_iter(budget(
-        "company",
-        Value::Null,
-        extension.take("company").take("budgetMonthlyCents"),
-    ));
-    let mut extras = extension.take("projects");
-    let tasks = tasks::read(package, &mut extension, &agent_names, &project_names)?;
-    for mut project in projects {
-        project.front.take("name").ignore();
-        let cents = extras.take(&project.slug).take("budgetMonthlyCents");
-        budgets.extend(budget(
-            &format!("project-{}", project.name),
-            json!({"project": project.name}),
-            cents,
-        ));
-        if project.body.is_some() {
-            let path = format!("{}(its text)", project.front.path);
-            package
-                .source
-                .report
-                .left_behind(&path, advice("description"));
-        }
-    }
+
+    let cents = extension.take("company").take("budgetMonthlyCents");
+    let mut budgets = Vec::from_iter(budget("company", Value::Null, cents));
+    budgets.extend(projects.budgets);
     let known = agents::Known {
         agents: &agent_names,
         skills: &skill_names,
+        seeds: &workspaces::seeds(&agents, &agent_names, package)?,
         has_model: model.is_some(),
     };
     let agents = agents::read(
@@ -220,18 +232,15 @@ fn convert(package: &Package, model: Option<String>) -> Result<Vec<Value>> {
         &mut providers,
         &mut budgets,
     );
-    let skills: Result<Vec<_>> = skills
-        .into_iter()
-        .map(|entry| skill(entry, package))
-        .collect();
     // Budgets come before the work that they are to limit.
     Ok([
         vec![manifest::of("Company", "default", company)],
-        providers.manifests().collect(),
-        skills?,
+        providers.manifests(),
+        projects.repositories.manifests(),
+        skills.into_iter().map(|skill| skill.config_map).collect(),
         budgets,
         agents,
-        tasks,
+        work.manifests,
     ]
     .concat())
 }

@@ -8,24 +8,30 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use super::files::Files;
 use crate::{
-    files::{likely_cause, read_text},
+    files::likely_cause,
     import::setting::{Setting, Source},
     manifest,
 };
+
+/// One manifest has this much room for files, since kubectl keeps a copy of it in 256 KiB.
+pub(super) const TEXT_BYTES: usize = 200 << 10;
 
 /// A folder that stands for one thing, such as `agents/ceo`.
 pub(super) struct Entry {
     pub(super) slug: String,
     /// The name is a DNS label.
     pub(super) name: String,
+    /// This and `file` are from the root of the package.
     pub(super) folder: PathBuf,
+    pub(super) file: PathBuf,
     pub(super) front: Setting,
     pub(super) body: Option<String>,
 }
 
 pub(super) struct Package {
-    pub(super) root: PathBuf,
+    pub(super) files: Files,
     pub(super) source: Rc<Source>,
 }
 
@@ -40,27 +46,46 @@ fn yaml(text: &str) -> Result<Value> {
     Ok(value)
 }
 
+/// Quotes a line of prose. People write a colon in one, which Paperclip takes and YAML does not.
+fn quote_prose(line: &str) -> String {
+    match line.split_once(": ") {
+        Some((field @ ("name" | "title" | "description"), text))
+            if !text.trim_start().starts_with(['"', '\'', '|', '>']) =>
+        {
+            format!("{field}: {}", Value::from(text.trim()))
+        }
+        _ => line.into(),
+    }
+}
+
+fn front_matter(lines: &[&str]) -> Result<Value> {
+    yaml(&lines.join("\n")).or_else(|error| {
+        let quoted = Vec::from_iter(lines.iter().map(|line| quote_prose(line)));
+        yaml(&quoted.join("\n")).map_err(|_| error)
+    })
+}
+
 impl Package {
     fn setting(&self, file: &Path, value: Value) -> Setting {
-        let file = file.strip_prefix(&self.root).unwrap_or(file);
+        self.files.settle(file);
         Setting::new(format!("{} ", file.display()), value, &self.source)
     }
 
     pub(super) fn extension(&self) -> Result<Setting> {
-        let file = self.root.join(".paperclip.yaml");
-        let value = if file.exists() {
-            read_text(&file).and_then(|text| yaml(&text))
+        let file = Path::new(".paperclip.yaml");
+        let value = if self.files.has(file) {
+            self.files.read(file).and_then(|text| yaml(&text))
         } else {
             Ok(Value::Null)
         };
         let value = value.with_context(|| format!("cannot read {}", file.display()))?;
-        Ok(self.setting(&file, value))
+        Ok(self.setting(file, value))
     }
 
     /// Returns a Markdown file's front matter, if it has any, and the rest of its text.
     pub(super) fn document(&self, file: &Path) -> Result<(Setting, Option<String>)> {
         let read = || {
-            let text = read_text(file)?.replace("\r\n", "\n").replace('\r', "\n");
+            let text = self.files.read(file)?;
             let lines = Vec::from_iter(text.trim_start().lines());
             let is_rule = |line: &&str| line.trim() == "---";
             ensure!(
@@ -75,7 +100,7 @@ impl Package {
                 .iter()
                 .position(is_rule)
                 .context("its front matter has no closing ---")?;
-            anyhow::Ok((yaml(&rest[..end].join("\n"))?, rest[end + 1..].join("\n")))
+            anyhow::Ok((front_matter(&rest[..end])?, rest[end + 1..].join("\n")))
         };
         let (front, body) = read().with_context(|| format!("cannot read {}", file.display()))?;
         let body = match body.trim() {
@@ -95,27 +120,15 @@ impl Package {
     ) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for top in top {
-            let folder = self.root.join(top);
-            if !folder.is_dir() {
-                continue;
-            }
-            for file in walkdir::WalkDir::new(folder)
-                .min_depth(2)
-                .max_depth(6)
-                .sort_by_file_name()
-            {
-                let file = file?;
-                if !file.file_name().eq_ignore_ascii_case(file_name) {
+            for file in self.files.unsettled(Path::new(top)) {
+                let folder = file.parent().unwrap_or(&file).to_owned();
+                let is_wanted = file
+                    .file_name()
+                    .is_some_and(|name| name.eq_ignore_ascii_case(file_name));
+                if !is_wanted || folder == Path::new(top) {
                     continue;
                 }
-                // A link in a package from elsewhere could name any file of this machine.
-                ensure!(
-                    file.file_type().is_file(),
-                    "{} is a link; put the file itself there",
-                    file.path().display()
-                );
-                let (mut front, body) = self.document(file.path())?;
-                let folder = file.path().with_file_name("");
+                let (mut front, body) = self.document(&file)?;
                 front.ignore_fields(&["kind", "schema"]);
                 let slug = front.take("slug").text().unwrap_or_else(|| {
                     folder
@@ -128,6 +141,7 @@ impl Package {
                     slug,
                     name: String::new(),
                     folder,
+                    file,
                     front,
                     body,
                 });
@@ -148,6 +162,14 @@ impl Package {
     }
 }
 
+/// Returns the slug in a reference, which may be a path or a key such as `acme/tone`.
+pub(super) fn slug_in(reference: &str) -> &str {
+    let mut parts = reference.trim().rsplit('/');
+    parts
+        .find(|part| !part.is_empty() && !part.ends_with(".md"))
+        .unwrap_or(reference)
+}
+
 /// The names that Cadre gives to the package's slugs.
 pub(super) struct Names(Vec<NamedSlug>);
 
@@ -165,8 +187,18 @@ impl Names {
         Self(entries.into_iter().map(named).collect())
     }
 
-    pub(super) fn get(&self, slug: &str) -> Option<String> {
-        let known = self.0.iter().find(|known| known.slug == slug.trim())?;
+    pub(super) fn pair(slugs: Vec<String>, names: Vec<String>) -> Self {
+        let named = |(slug, name)| NamedSlug { slug, name };
+        Self(slugs.into_iter().zip(names).map(named).collect())
+    }
+
+    /// Returns the name for a slug, or for a path such as `../ceo/AGENTS.md`.
+    pub(super) fn get(&self, reference: &str) -> Option<String> {
+        let by_slug = |slug: &str| self.0.iter().find(|known| known.slug == slug);
+        let slug = slug_in(reference);
+        let known = by_slug(reference.trim())
+            .or(by_slug(slug))
+            .or(by_slug(&slug.to_lowercase()))?;
         Some(known.name.clone())
     }
 

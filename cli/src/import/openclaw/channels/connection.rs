@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Account;
 use crate::{
-    import::{openclaw::providers::address, report::Secret},
+    import::{address::address, report::Secret},
     values::non_empty,
 };
 
