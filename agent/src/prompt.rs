@@ -185,6 +185,7 @@ fn introduction(run: &Run) -> String {
         company,
         manager,
         reports,
+        ..
     } = &run.persona;
     let mut text = format!(
         "You are {name}{}, {}{}{}.{}",

@@ -976,6 +976,10 @@ spec:
                   running:
                     description: A run is in progress.
                     type: boolean
+                  transferring:
+                    description: It is paused, and has a pod only for `cadre workspace` to move files. No model can be called.
+                    nullable: true
+                    type: boolean
                   wantsToRun:
                     description: The agent has work, or had some within `sleepAfter`. The controller scales its pod by this.
                     type: boolean
@@ -1608,7 +1612,9 @@ spec:
                 nullable: true
                 type: integer
               period:
-                description: '`month` (the default) or `day`, by the calendar in UTC, or `lifetime`.'
+                description: |-
+                  `month` or `day`, by the calendar in UTC, or `lifetime`. Left out, `lifetime` for an Issue
+                  and `month` for any other scope.
                 enum:
                 - month
                 - day
@@ -1626,6 +1632,12 @@ spec:
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
+                  issue:
+                    description: Work on one Issue and its parts at any depth, whoever does it.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   project:
                     description: Work on one of the Company's `projects`, whoever does it.
                     maxLength: 63
@@ -1640,8 +1652,8 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-validations:
-                - message: a scope is one of agent, team and project; write a Budget for each
-                  rule: '[has(self.agent), has(self.team), has(self.project)].filter(given, given).size() <= 1'
+                - message: a scope is one of agent, team, project and issue; write a Budget for each
+                  rule: '[has(self.agent), has(self.team), has(self.project), has(self.issue)].filter(given, given).size() <= 1'
               warnPercent:
                 description: |-
                   At this share of a limit, `Warning` turns True and agents are told to put important work
@@ -1759,7 +1771,7 @@ spec:
                 - spentTokens
                 type: object
               scope:
-                description: '`company`, `team/NAME`, `agent/NAME` or `project/NAME`.'
+                description: '`company`, `team/NAME`, `agent/NAME`, `project/NAME` or `issue/NAME`.'
                 nullable: true
                 type: string
               spentCents:
@@ -1971,6 +1983,13 @@ spec:
                       minimum: 1.0
                       nullable: true
                       type: integer
+                    maxFileBytes:
+                      description: How many bytes all versions of Issues' files may take. Further files are refused. Left out, 1 GiB.
+                      format: int64
+                      maximum: 1099511627776.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     maxInboxBytes:
                       description: How many bytes of messages may wait for an answer. Further ones are refused. Left out, 256 MiB.
                       format: int64
@@ -2095,7 +2114,7 @@ spec:
               retentionDays:
                 description: |-
                   After how many days a settled message is deleted, with its reply and its runs. Left out, never.
-                  The ledger is always kept.
+                  The files of an Issue are deleted as long after it closes. The ledger is always kept.
                 format: int32
                 maximum: 36500.0
                 minimum: 1.0
@@ -3570,16 +3589,29 @@ spec:
                     events:
                       description: |-
                         `approval`: one awaits a decision. `question`: an Issue waits for a person. `budget`: one
-                        warns, or stops work. Left out, all.
+                        warns or stops work, or a Trigger reaches its `maxPerDay`. `done`: a top-level Issue is
+                        finished. `assignment`: a person has an Issue to start. `mention`: a comment mentions a
+                        person. Left out, all.
                       items:
                         enum:
                         - approval
+                        - assignment
+                        - mention
                         - question
                         - budget
+                        - done
                         type: string
                       maxItems: 8
                       nullable: true
                       type: array
+                    person:
+                      description: |-
+                        A name in `people`. Of `assignment` and `mention`, only that person's are then sent here. Until
+                        the person is listed, `Ready` is False with reason `PersonNotFound`.
+                      maxLength: 64
+                      nullable: true
+                      pattern: \S
+                      type: string
                     to:
                       description: The platform's id of a person or a group, in quotes. `user:` or `group:` before it says which.
                       maxLength: 320
@@ -3592,6 +3624,38 @@ spec:
                 maxItems: 32
                 nullable: true
                 type: array
+              people:
+                description: |-
+                  The people whom agents may give an Issue, and whom a comment can mention. If one has the name of an
+                  Agent, `Ready` is False with reason `NameTaken`.
+                items:
+                  description: A person who works with the agents. Being listed grants no rights.
+                  properties:
+                    name:
+                      description: What agents and comments call them, as in `@sam`.
+                      maxLength: 64
+                      pattern: \S
+                      type: string
+                    title:
+                      description: What they do, which tells agents what to ask of them.
+                      maxLength: 128
+                      nullable: true
+                      type: string
+                    user:
+                      description: Their Kubernetes user name, as `kubectl auth whoami` prints it.
+                      maxLength: 253
+                      pattern: \S
+                      type: string
+                  required:
+                  - name
+                  - user
+                  type: object
+                maxItems: 256
+                nullable: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               projects:
                 description: What work may be booked to. Costs are kept by project, and a Budget may cover one.
                 items:
@@ -3892,7 +3956,7 @@ spec:
                   required:
                   - name
                   type: object
-                maxItems: 150
+                maxItems: 1024
                 nullable: true
                 type: array
                 x-kubernetes-list-map-keys:
@@ -4014,7 +4078,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A piece of work for an agent. Its progress is kept by name, so applying a finished Issue again never reruns it.
+        description: A piece of work for an agent or a person. Its progress is kept by name, so applying a finished Issue again never reruns it.
         properties:
           spec:
             description: What is to be done, and by whom. Progress is in status, and never changes this.
@@ -4026,6 +4090,14 @@ spec:
                 maxLength: 40
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              assigneeUser:
+                description: |-
+                  The Kubernetes user name of the person who does it, instead of `assignee`. The Issue is then
+                  `todo` and starts no run, and the Company's `notify` tells the person.
+                maxLength: 253
+                nullable: true
+                pattern: \S
                 type: string
               backlog:
                 description: True keeps it from starting.
@@ -4043,6 +4115,17 @@ spec:
                 description: True cancels it, and stops its run.
                 nullable: true
                 type: boolean
+              deliverables:
+                description: |-
+                  The names of files, or titles of links, that it must deliver. An agent cannot finish it until
+                  it or one of its parts has delivered each.
+                items:
+                  maxLength: 255
+                  pattern: \S
+                  type: string
+                maxItems: 50
+                nullable: true
+                type: array
               description:
                 description: The rest, in Markdown.
                 maxLength: 65536
@@ -4084,7 +4167,7 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               reviewer:
-                description: The Agent that gets it, `in_review`, when its assignee has finished.
+                description: The Agent that gets it, `in_review`, when another agent has finished it.
                 maxLength: 40
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -4097,6 +4180,9 @@ spec:
             required:
             - title
             type: object
+            x-kubernetes-validations:
+            - message: set assignee or assigneeUser, but not both
+              rule: '!(has(self.assignee) && has(self.assigneeUser))'
           status:
             default:
               observedGeneration: -1
@@ -4106,7 +4192,7 @@ spec:
             nullable: true
             properties:
               assignee:
-                description: Who has it now.
+                description: 'Who has it now: an Agent''s name, or a person''s user name.'
                 nullable: true
                 type: string
               conditions:
@@ -4211,7 +4297,11 @@ spec:
                 nullable: true
                 properties:
                   assignee:
-                    description: Who has it now.
+                    description: The Agent that has it now.
+                    nullable: true
+                    type: string
+                  assigneeUser:
+                    description: The user name of the person who has it now.
                     nullable: true
                     type: string
                   closedBefore:
@@ -4701,7 +4791,7 @@ spec:
               agents:
                 description: |-
                   The Agents that may read it, and push the branch of an Issue that they have. `*` stands for
-                  any text. Left out, no agent may.
+                  any text, but a hire must be named in full. Left out, no agent may.
                 items:
                   maxLength: 40
                   minLength: 1
@@ -4975,6 +5065,14 @@ spec:
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
+                  assigneeUser:
+                    description: |-
+                      The Kubernetes user name of the person who does it, instead of `assignee`. The Issue is then
+                      `todo` and starts no run, and the Company's `notify` tells the person.
+                    maxLength: 253
+                    nullable: true
+                    pattern: \S
+                    type: string
                   backlog:
                     description: True keeps it from starting.
                     nullable: true
@@ -4991,6 +5089,17 @@ spec:
                     description: True cancels it, and stops its run.
                     nullable: true
                     type: boolean
+                  deliverables:
+                    description: |-
+                      The names of files, or titles of links, that it must deliver. An agent cannot finish it until
+                      it or one of its parts has delivered each.
+                    items:
+                      maxLength: 255
+                      pattern: \S
+                      type: string
+                    maxItems: 50
+                    nullable: true
+                    type: array
                   description:
                     description: The rest, in Markdown.
                     maxLength: 65536
@@ -5032,7 +5141,7 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   reviewer:
-                    description: The Agent that gets it, `in_review`, when its assignee has finished.
+                    description: The Agent that gets it, `in_review`, when another agent has finished it.
                     maxLength: 40
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -5045,6 +5154,9 @@ spec:
                 required:
                 - title
                 type: object
+                x-kubernetes-validations:
+                - message: set assignee or assigneeUser, but not both
+                  rule: '!(has(self.assignee) && has(self.assigneeUser))'
               prompt:
                 description: The message to send instead.
                 nullable: true
@@ -5155,6 +5267,346 @@ spec:
         type: object
         x-kubernetes-validations:
         - message: a Routine's name has at most 49 characters
+          rule: size(self.metadata.name) <= 49
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: triggers.cadre.dev
+spec:
+  group: cadre.dev
+  names:
+    categories:
+    - cadre
+    kind: Trigger
+    plural: triggers
+    singular: trigger
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.runtime.lastEventTime
+      name: Last
+      type: date
+    - jsonPath: .status.runtime.lastOutcome
+      name: Outcome
+      type: string
+    - jsonPath: .status.runtime.lastIssue
+      name: Issue
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'An outside event that files an Issue: a signed webhook, or a label on a forge''s issue.'
+        properties:
+          spec:
+            description: Which events count, and the Issue that each one files.
+            properties:
+              issue:
+                description: |-
+                  The Issue to file. In its `title` and `description`, `{{body.a.b}}` stands for that field of
+                  the event. Left out, the title is `{{body.title}}`. The event follows the description as
+                  quoted text.
+                properties:
+                  assignee:
+                    description: |-
+                      The Agent that does it. With one, it starts as `todo`, else as `backlog`. Changing this
+                      reassigns it; an agent's own handover shows in status only.
+                    maxLength: 40
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  assigneeUser:
+                    description: |-
+                      The Kubernetes user name of the person who does it, instead of `assignee`. The Issue is then
+                      `todo` and starts no run, and the Company's `notify` tells the person.
+                    maxLength: 253
+                    nullable: true
+                    pattern: \S
+                    type: string
+                  backlog:
+                    description: True keeps it from starting.
+                    nullable: true
+                    type: boolean
+                  blockedBy:
+                    description: Issues that must be `done` first. One that is cancelled or missing still blocks.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                  cancelled:
+                    description: True cancels it, and stops its run.
+                    nullable: true
+                    type: boolean
+                  deliverables:
+                    description: |-
+                      The names of files, or titles of links, that it must deliver. An agent cannot finish it until
+                      it or one of its parts has delivered each.
+                    items:
+                      maxLength: 255
+                      pattern: \S
+                      type: string
+                    maxItems: 50
+                    nullable: true
+                    type: array
+                  description:
+                    description: The rest, in Markdown.
+                    maxLength: 65536
+                    nullable: true
+                    type: string
+                  goal:
+                    description: The Company's goal that it serves. Left out, its project's, else its parent's.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  parent:
+                    description: The Issue that this is part of. That one's assignee is woken when all its parts are closed.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                  priority:
+                    description: |-
+                      `critical`, `high`, `medium` (the default) or `low`. Of the Issues that can start at one
+                      moment, the higher goes first.
+                    enum:
+                    - critical
+                    - high
+                    - medium
+                    - low
+                    - null
+                    nullable: true
+                    type: string
+                  project:
+                    description: The Company's project to book it to. Left out, its parent's.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  repository:
+                    description: The Repository whose code it changes. Left out, its parent's, else its project's.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  reviewer:
+                    description: The Agent that gets it, `in_review`, when another agent has finished it.
+                    maxLength: 40
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  title:
+                    description: One line.
+                    maxLength: 256
+                    pattern: \S
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set assignee or assigneeUser, but not both
+                  rule: '!(has(self.assignee) && has(self.assigneeUser))'
+              label:
+                description: Takes the open issues of a forge on which someone with write access has set a label.
+                nullable: true
+                properties:
+                  name:
+                    description: The label's name, which has no comma.
+                    maxLength: 255
+                    pattern: ^[^,\s]([^,]*[^,\s])?$
+                    type: string
+                  repository:
+                    description: A Repository on GitHub, GitLab or Gitea. The Issue gets it too.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                - repository
+                type: object
+              maxPerDay:
+                description: |-
+                  How many Issues and comments it may make in one day in UTC. Past that, `Limited` is True and
+                  a webhook gets 429. Left out, 20.
+                format: int32
+                maximum: 1000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              suspend:
+                description: True stops it. A webhook then gets 409, and labels wait.
+                nullable: true
+                type: boolean
+              trusted:
+                description: |-
+                  Left out or false, the work on its Issues gets no private memory and merges nothing without
+                  an Approval. Set it only if no stranger can write any part of an event.
+                nullable: true
+                type: boolean
+              webhook:
+                description: Takes JSON of at most 1 MiB at `POST /triggers/NAMESPACE/NAME` on the gateway.
+                nullable: true
+                properties:
+                  key:
+                    description: |-
+                      A template such as `{{body.groupKey}}`. While the Issue of one key is open, a further event
+                      with that key is a comment on it. Left out, each event files an Issue.
+                    maxLength: 1024
+                    nullable: true
+                    pattern: \S
+                    type: string
+                  match:
+                    additionalProperties:
+                      maxLength: 1024
+                      type: string
+                    description: |-
+                      Each key is a dotted path in the body, which must have this value. Put a number or `true` in
+                      quotes. Any other event gets 200 and files nothing.
+                    maxProperties: 16
+                    nullable: true
+                    type: object
+                  secretRef:
+                    description: A Secret with the key `signingSecret`. No webhook is taken without it.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  signature:
+                    description: |-
+                      `standard` (the default) is Standard Webhooks, `github` is the `X-Hub-Signature-256` of
+                      GitHub and Gitea, and `bearer` is the secret itself as `Authorization: Bearer`.
+                    enum:
+                    - standard
+                    - github
+                    - bearer
+                    - null
+                    nullable: true
+                    type: string
+                required:
+                - secretRef
+                type: object
+            required:
+            - issue
+            type: object
+            x-kubernetes-validations:
+            - message: set either webhook or label
+              rule: has(self.webhook) != has(self.label)
+            - message: a label's Issue gets the label's Repository; leave issue.repository out
+              rule: '!has(self.label) || !has(self.issue.repository) || self.issue.repository == self.label.repository'
+            - message: 'a part''s result is passed to its parent''s agent, so issue.parent needs trusted: true'
+              rule: '!has(self.issue.parent) || (has(self.trusted) && self.trusted)'
+          status:
+            default:
+              observedGeneration: -1
+            description: |-
+              `Limited` is True while it has reached `maxPerDay`. The controller writes all of this but
+              `runtime`.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  `Ready` is True when the object is valid and reconciled. `Stalled` is True when only an edit
+                  will help. Each message names the fix.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The `metadata.generation` that this status describes; -1 until the controller has seen it.
+                format: int64
+                nullable: true
+                type: integer
+              runtime:
+                description: What the gateway knows of this Trigger, mirrored from its database.
+                nullable: true
+                properties:
+                  eventsToday:
+                    description: How many Issues and comments it has made today.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  filingProblem:
+                    description: Why a stored event cannot be carried out yet.
+                    nullable: true
+                    type: string
+                  forgeProblem:
+                    description: Why the forge's issues cannot be read.
+                    nullable: true
+                    type: string
+                  lastEventTime:
+                    description: When the last event came. A request that is not signed, or is not JSON, is no event.
+                    nullable: true
+                    type: string
+                  lastIssue:
+                    description: The Issue that it led to.
+                    nullable: true
+                    type: string
+                  lastOutcome:
+                    description: 'What came of it: `filed`, `commented`, `repeated`, `ignored` or `limited`.'
+                    nullable: true
+                    type: string
+                  limitedUntil:
+                    description: It has refused an event for `maxPerDay`, and takes none before this time.
+                    nullable: true
+                    type: string
+                type: object
+            type: object
+        required:
+        - spec
+        title: Trigger
+        type: object
+        x-kubernetes-validations:
+        - message: a Trigger's name has at most 49 characters
           rule: size(self.metadata.name) <= 49
     served: true
     storage: true

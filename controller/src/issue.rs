@@ -41,6 +41,9 @@ impl Reconciled for Issue {
         let assignee = runtime.map_or(self.spec.assignee.as_deref(), |runtime| {
             runtime.assignee.as_deref()
         });
+        let user = runtime.map_or(self.spec.assignee_user.as_deref(), |runtime| {
+            runtime.assignee_user.as_deref()
+        });
         let phase = runtime.map(|runtime| runtime.phase);
         let open = runtime.is_none_or(|runtime| !is_closed(runtime.phase));
         let hindrance = if open {
@@ -48,6 +51,7 @@ impl Reconciled for Issue {
                 .or_else(|| view.budget_hindrance(&name, assignee))
                 .or_else(|| view.absence(assignee))
                 .or_else(|| view.repository_hindrance(&name, assignee))
+                .filter(|why| user.is_none() || why.holds_a_person())
         } else {
             None
         };
@@ -95,6 +99,14 @@ impl Reconciled for Issue {
                 "Backlog",
                 "it starts when it leaves the backlog".into(),
             ),
+            _ if let Some(user) = user => (
+                true,
+                "AwaitingPerson",
+                format!(
+                    "it waits for {}, who closes it with `cadre issue done {name}`",
+                    view.person_name(user)
+                ),
+            ),
             (_, Some(IssuePhase::InProgress), _) if view.issues.awaits_approval(&name) => (
                 true,
                 "AwaitingApproval",
@@ -108,7 +120,7 @@ impl Reconciled for Issue {
         report
             .condition("Workable", workable, reason, message)
             .field("phase", phase)
-            .field("assignee", assignee)
+            .field("assignee", assignee.or(user))
             .field("pullRequest", pull_request)
             .field("goal", view.goal_of(&name).map(|goal| &goal.name))
             .field(

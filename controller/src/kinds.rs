@@ -107,6 +107,9 @@ impl Reconciled for Company {
             );
             return report.not_ready("AgentNotFound", message, false);
         }
+        if let Some(problem) = view.people_problem() {
+            return report.not_ready((&problem).into(), problem, false);
+        }
         match self
             .spec
             .notify

@@ -58,6 +58,10 @@ pub struct CompanySpec {
     /// What the company works toward.
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub goals: Option<Vec<Goal>>,
+    /// The people whom agents may give an Issue, and whom a comment can mention. If one has the name of an
+    /// Agent, `Ready` is False with reason `NameTaken`.
+    #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub people: Option<Vec<Person>>,
     /// Holds back the Issues that agents file until an Approval of type `approve_ceo_strategy` is
     /// approved. Left out, true.
     pub require_strategy_approval: Option<bool>,
@@ -91,6 +95,22 @@ pub struct MaxCalls {
     pub issue: Option<i32>,
 }
 
+/// A person who works with the agents. Being listed grants no rights.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Person {
+    /// What agents and comments call them, as in `@sam`.
+    #[schemars(length(max = 64), pattern(NOT_BLANK))]
+    pub name: String,
+    /// Their Kubernetes user name, as `kubectl auth whoami` prints it.
+    #[schemars(length(max = 253), pattern(NOT_BLANK))]
+    pub user: String,
+    /// What they do, which tells agents what to ask of them.
+    #[schemars(length(max = 128))]
+    pub title: Option<String>,
+}
+
 /// One person or group to tell.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -98,7 +118,8 @@ pub struct MaxCalls {
 pub struct Notify {
     /// `approval`: one awaits a decision. `question`: an Issue waits for a person. `budget`: one
     /// warns or stops work, or a Trigger reaches its `maxPerDay`. `done`: a top-level Issue is
-    /// finished. Left out, all.
+    /// finished. `assignment`: a person has an Issue to start. `mention`: a comment mentions a
+    /// person. Left out, all.
     #[schemars(length(max = 8))]
     pub events: Option<Vec<NotifyEvent>>,
     /// A Channel's name, or a type for its default account.
@@ -107,6 +128,10 @@ pub struct Notify {
     /// The platform's id of a person or a group, in quotes. `user:` or `group:` before it says which.
     #[schemars(length(max = 320), pattern(NOT_BLANK))]
     pub to: String,
+    /// A name in `people`. Of `assignment` and `mention`, only that person's are then sent here. Until
+    /// the person is listed, `Ready` is False with reason `PersonNotFound`.
+    #[schemars(length(max = 64), pattern(NOT_BLANK))]
+    pub person: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -114,6 +139,8 @@ pub struct Notify {
 #[non_exhaustive]
 pub enum NotifyEvent {
     Approval,
+    Assignment,
+    Mention,
     Question,
     Budget,
     Done,

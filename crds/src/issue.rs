@@ -1,4 +1,4 @@
-use kube::CustomResource;
+use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -7,7 +7,7 @@ use crate::{DNS_LABEL, NOT_BLANK, OBJECT_NAME, PullRequestStatus, Status};
 
 /// What is to be done, and by whom. Progress is in status, and never changes this.
 #[skip_serializing_none]
-#[derive(CustomResource, JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(CustomResource, KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[kube(
     group = "cadre.dev",
     version = "v1alpha1",
@@ -16,7 +16,7 @@ use crate::{DNS_LABEL, NOT_BLANK, OBJECT_NAME, PullRequestStatus, Status};
     category = "cadre",
     status = "IssueStatus",
     derive = "PartialEq",
-    doc = "A piece of work for an agent. Its progress is kept by name, so applying a finished Issue again never reruns it.",
+    doc = "A piece of work for an agent or a person. Its progress is kept by name, so applying a finished Issue again never reruns it.",
     selectable = ".status.phase",
     selectable = ".status.assignee",
     printcolumn(name = "Title", type_ = "string", json_path = ".spec.title"),
@@ -56,6 +56,7 @@ use crate::{DNS_LABEL, NOT_BLANK, OBJECT_NAME, PullRequestStatus, Status};
         json_path = ".metadata.creationTimestamp"
     )
 )]
+#[x_kube(validation = Rule::new("!(has(self.assignee) && has(self.assigneeUser))").message("set assignee or assigneeUser, but not both"))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct IssueSpec {
@@ -72,7 +73,11 @@ pub struct IssueSpec {
     /// reassigns it; an agent's own handover shows in status only.
     #[schemars(length(max = 40), pattern(DNS_LABEL))]
     pub assignee: Option<String>,
-    /// The Agent that gets it, `in_review`, when its assignee has finished.
+    /// The Kubernetes user name of the person who does it, instead of `assignee`. The Issue is then
+    /// `todo` and starts no run, and the Company's `notify` tells the person.
+    #[schemars(length(max = 253), pattern(NOT_BLANK))]
+    pub assignee_user: Option<String>,
+    /// The Agent that gets it, `in_review`, when another agent has finished it.
     #[schemars(length(max = 40), pattern(DNS_LABEL))]
     pub reviewer: Option<String>,
     /// True keeps it from starting.
@@ -139,7 +144,7 @@ pub struct IssueStatus {
     pub common: Status,
     /// `backlog`, `todo`, `in_progress`, `in_review`, `done`, `blocked` or `cancelled`.
     pub phase: Option<IssuePhase>,
-    /// Who has it now.
+    /// Who has it now: an Agent's name, or a person's user name.
     pub assignee: Option<String>,
     /// The goal that it serves, through its project and parents.
     pub goal: Option<String>,
@@ -159,8 +164,10 @@ pub struct IssueStatus {
 pub struct IssueRuntime {
     /// Its phase.
     pub phase: IssuePhase,
-    /// Who has it now.
+    /// The Agent that has it now.
     pub assignee: Option<String>,
+    /// The user name of the person who has it now.
+    pub assignee_user: Option<String>,
     /// Its cost, in billionths of a US dollar.
     pub spent_nanodollars: i64,
     /// Why it waits for a person, if it does: `Question`, `Blocked`, `Review`, `NoProgress`, `HopLimit`,

@@ -87,7 +87,7 @@ async fn issues_are_filed_from_files_and_pipes_listed_and_cancelled() {
         "saved todo away AssigneePaused - $0.00 saved"
     );
     let mistyped = company.cadre(&["issue", "list", "-a=awya"], "").await;
-    assert_has(mistyped.unwrap_err(), "agent awya does not exist");
+    assert_has(mistyped.unwrap_err(), "awya does not exist");
 }
 
 #[tokio::test]

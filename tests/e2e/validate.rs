@@ -121,7 +121,13 @@ async fn offline_it_takes_just_what_the_api_server_takes() {
             json!({"type": "webchat", "allowedOrigins": ["https://a.example; script-src *"]}),
         ),
         ("Company", "other", json!({})),
+        ("Company", "default", json!({"people": [{"name": "sam"}]})),
         ("Issue", "a", json!({"title": " "})),
+        (
+            "Issue",
+            "a",
+            json!({"title": "a", "assignee": "a", "assigneeUser": "sam"}),
+        ),
         (
             "Provider",
             "a",

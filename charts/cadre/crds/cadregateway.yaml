@@ -187,6 +187,13 @@ spec:
                       minimum: 1.0
                       nullable: true
                       type: integer
+                    maxFileBytes:
+                      description: How many bytes all versions of Issues' files may take. Further files are refused. Left out, 1 GiB.
+                      format: int64
+                      maximum: 1099511627776.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     maxInboxBytes:
                       description: How many bytes of messages may wait for an answer. Further ones are refused. Left out, 256 MiB.
                       format: int64
@@ -311,7 +318,7 @@ spec:
               retentionDays:
                 description: |-
                   After how many days a settled message is deleted, with its reply and its runs. Left out, never.
-                  The ledger is always kept.
+                  The files of an Issue are deleted as long after it closes. The ledger is always kept.
                 format: int32
                 maximum: 36500.0
                 minimum: 1.0

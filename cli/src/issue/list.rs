@@ -23,7 +23,7 @@ pub(crate) struct Args {
     /// Only those in this phase. May be repeated, or be a list with commas.
     #[arg(long, value_delimiter = ',', value_parser = [&OPEN[..], &CLOSED[..]].concat())]
     status: Vec<String>,
-    /// Only those that this Agent has now.
+    /// Only those that this Agent or person has now. `me` is you.
     #[arg(short, long)]
     assignee: Option<String>,
     #[arg(short, long, value_enum, default_value_t)]
@@ -46,7 +46,7 @@ fn row(issue: &Value) -> Vec<String> {
     vec![
         cell(&issue["identifier"]),
         cell(&issue["status"]),
-        name(&issue["assigneeAgentId"]),
+        name(&issue["assigneeName"]),
         name(&issue["waiting"]),
         pull_request(issue),
         dollars(issue["spentWithPartsCents"].as_i64().unwrap_or(0)),
@@ -63,8 +63,8 @@ impl Args {
         } else if !self.all {
             filter["status"] = OPEN.join(",").into();
         }
-        if let Some(agent) = &self.assignee {
-            filter["assigneeAgentId"] = company.id(agent).into();
+        if let Some(assignee) = &self.assignee {
+            filter["assignee"] = assignee.as_str().into();
         }
         let path = ["companies", &company.namespace, "issue-overview"];
         let issues = company.api(Method::GET, &path, filter).await?;

@@ -1,5 +1,4 @@
-//! `cadre issue`. A change to the spec is written with the person's own rights. A change to the
-//! Issue's progress goes to the gateway.
+//! `cadre issue`. Every change goes to the gateway, which makes it with the person's own rights.
 
 mod files;
 mod list;
@@ -9,16 +8,11 @@ mod text;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use cadre_crds::Issue;
-use kube::{
-    ResourceExt,
-    api::{Patch, PatchParams},
-};
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::{
-    connect::{Target, fetch},
+    connect::Target,
     output::{Format, cell, harmless},
     values::items,
 };
@@ -26,7 +20,7 @@ use crate::{
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// File an Issue.
-    Create(Create),
+    Create(Box<Create>),
     /// List the open Issues: who has each, why it waits, and its cost with its parts.
     List(list::Args),
     /// Print an Issue: why it waits, its parts, Approvals, runs, cost, plan and comments.
@@ -55,13 +49,27 @@ pub(crate) enum Command {
     },
     #[command(flatten)]
     Files(files::Command),
-    /// Give an Issue to another agent.
+    /// Give an Issue to another agent or a person.
     Assign {
         #[command(flatten)]
         issue: Named,
-        agent: String,
+        /// An Agent, a person's name or user name, or `me`.
+        assignee: String,
     },
-    /// Accept the result of an Issue, and close it.
+    /// Say that a person has begun their Issue. If nobody has it, it becomes yours.
+    Start {
+        #[command(flatten)]
+        issue: Named,
+    },
+    /// Say that an Issue cannot go on.
+    Block {
+        #[command(flatten)]
+        issue: Named,
+        /// What is in the way.
+        #[arg(short = 'm', long)]
+        comment: Option<String>,
+    },
+    /// Close an Issue: accept an agent's result, or finish a person's or an unassigned one.
     Done {
         #[command(flatten)]
         issue: Named,
@@ -104,7 +112,8 @@ pub(crate) struct Create {
     /// The most US cents that it and its parts may cost. This creates the Budget issue-NAME.
     #[arg(long, value_name = "CENTS")]
     budget: Option<u32>,
-    /// The Agent that does it. With none, it waits in the backlog.
+    /// Who does it: an Agent, a person's name or user name, or `me`. With none, it waits in the
+    /// backlog.
     #[arg(short, long)]
     assignee: Option<String>,
     /// The Agent that must pass the work.
@@ -140,7 +149,7 @@ impl Create {
             "title": self.title,
             "description": self.description.read()?,
             "budgetCents": self.budget,
-            "assigneeAgentId": self.assignee,
+            "assignee": self.assignee,
             "reviewerAgentId": self.reviewer,
             "priority": self.priority,
             "projectId": self.project,
@@ -210,7 +219,11 @@ impl Command {
             Self::List(args) => return args.run().await,
             Self::Create(new) => (new.file().await?, "created"),
             Self::Files(command) => return command.run().await,
-            Self::Comment { issue, text, attach } => {
+            Self::Comment {
+                issue,
+                text,
+                attach,
+            } => {
                 let body = json!({"body": text.read()?, "reopen": false});
                 attach.add_to(&issue).await?;
                 issue.call(Method::POST, &["comments"], body).await?;
@@ -244,23 +257,20 @@ impl Command {
                 issue.call(Method::PATCH, &[], change).await?;
                 (issue.issue, "is to do")
             }
-            Self::Assign { issue, agent } => {
-                let (api, found) =
-                    fetch::<Issue>(&issue.target.cluster.client().await?, &issue.issue).await?;
-                if found.spec.assignee.as_ref() == Some(&agent) {
-                    // It may have been handed on since, which no edit to the spec would undo.
-                    issue
-                        .call(Method::PATCH, &[], json!({"assigneeAgentId": agent}))
-                        .await?;
-                } else {
-                    api.patch(
-                        &found.name_any(),
-                        &PatchParams::default(),
-                        &Patch::Merge(json!({"spec": {"assignee": agent}})),
-                    )
-                    .await?;
-                }
-                (found.name_any(), "is assigned")
+            Self::Assign { issue, assignee } => {
+                let change = json!({"assignee": assignee});
+                issue.call(Method::PATCH, &[], change).await?;
+                (issue.issue, "is assigned")
+            }
+            Self::Start { issue } => {
+                let change = json!({"status": "in_progress"});
+                issue.call(Method::PATCH, &[], change).await?;
+                (issue.issue, "is started")
+            }
+            Self::Block { issue, comment } => {
+                let change = json!({"status": "blocked", "comment": comment});
+                issue.call(Method::PATCH, &[], change).await?;
+                (issue.issue, "is blocked")
             }
         };
         Ok(writeln!(io::stdout(), "issue/{name} {done}")?)

@@ -19,6 +19,10 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+fn assignee(issue: &Value) -> &str {
+    issue["assigneeName"].as_str().unwrap_or("-")
+}
+
 pub(super) fn dollars(cents: i64) -> String {
     format!("${}.{:02}", cents / 100, cents % 100)
 }
@@ -76,7 +80,7 @@ fn heading(issue: &Value) -> String {
         "{}\n{}, with {}\n",
         text(&issue["title"]),
         text(&issue["status"]),
-        name(&issue["assigneeAgentId"])
+        assignee(issue)
     );
     if let Some(reason) = issue["hindrance"]["reason"].as_str() {
         page += &format!(
@@ -118,7 +122,7 @@ fn sections(issue: &Value) -> Vec<Section> {
             text(&part["identifier"]).into(),
             text(&part["status"]).into(),
             text(&part["halt"]).into(),
-            name(&part["assigneeAgentId"]),
+            assignee(part).into(),
             dollars(cents(part)),
             text(&part["title"]).into(),
         ]

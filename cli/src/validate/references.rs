@@ -171,6 +171,7 @@ pub(super) fn check(objects: Objects, routines: &[Routine], triggers: &[Trigger]
                 findings.missing("Company", "default", Some(problem));
             }
         }
+        findings.invalid("Company", "default", view.people_problem());
         for notify in spec.notify.iter().flatten() {
             let problem = view.channel(&notify.channel, None).err();
             findings.missing("Company", "default", problem);

@@ -34,7 +34,7 @@ pub enum Hindrance {
         "Repository {repository} does not list agent {agent}; add it to that spec's agents, or to its readers if it only reviews"
     )]
     RepositoryDenied { repository: String, agent: String },
-    #[error("it has no assignee; set spec.assignee")]
+    #[error("it has no assignee; set spec.assignee, or spec.assigneeUser for a person")]
     Unassigned,
     #[error("agent {0} does not exist or is terminated; create it, or reassign the Issue")]
     AgentNotFound(String),

@@ -49,7 +49,7 @@ pub mod trust;
 mod view;
 pub mod workload;
 
-pub use view::{CompanyView, Objects, Unavailable};
+pub use view::{Assignee, CompanyView, NameError, Objects, PeopleProblem, Unavailable};
 
 #[cfg(test)]
 mod testing;

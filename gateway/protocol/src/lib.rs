@@ -343,6 +343,8 @@ pub struct Persona {
     pub manager: Option<String>,
     /// These are the agent's direct reports.
     pub reports: Vec<Colleague>,
+    /// These are the names of the people for whom the agent may file an Issue.
+    pub people: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -16,6 +16,8 @@ use crate::{setup::RunContext, tools};
 
 /// The prompt names this many of an agent's reports. `org_chart` has the rest.
 const LISTED_REPORTS: usize = 20;
+/// The definition of `issue_create` names this many people.
+const LISTED_PEOPLE: usize = 10;
 
 fn colleague(agent: &Agent) -> Colleague {
     let spec = &agent.spec;
@@ -194,6 +196,12 @@ pub(super) async fn build_run(
                 .reports_of(&agent.name_any())
                 .take(LISTED_REPORTS)
                 .map(|report| colleague(report))
+                .collect(),
+            people: view
+                .people()
+                .iter()
+                .take(LISTED_PEOPLE)
+                .map(|person| person.name.clone())
                 .collect(),
         },
         fallbacks: others

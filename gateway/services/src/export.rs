@@ -117,6 +117,12 @@ impl Package {
             .iter()
             .filter(|row| row.listed)
         {
+            if row.progress.assignee_user.is_some() {
+                self.warnings.push(format!(
+                    "Issue {} is a person's, and is exported with no assignee.",
+                    row.name
+                ));
+            }
             let front = json!({
                 "name": row.spec.title,
                 "assignee": row.progress.assignee,
@@ -146,6 +152,11 @@ impl Package {
                 ));
                 continue;
             };
+            if issue.assignee_user.is_some() {
+                self.warnings.push(format!(
+                    "Routine {name} is a person's, and is exported with no assignee."
+                ));
+            }
             let front = json!({
                 "name": issue.title,
                 "assignee": issue.assignee,

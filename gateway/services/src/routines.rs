@@ -7,6 +7,7 @@ use cadre_core::error::{ServiceError, ServiceResult};
 use cadre_crds::{CatchUpPolicy, ConcurrencyPolicy, Priority, Routine, RoutineSpec};
 use cadre_protocol::ToolName;
 use cadre_rules::{
+    Assignee,
     access::Action,
     issues::{Denial, filed_by},
     routines::Schedule,
@@ -19,7 +20,8 @@ use serde_json::{Value, json};
 use crate::{
     caller::Caller,
     fields::{given, typed},
-    issues, permissions,
+    issues::{self, AssigneeFields},
+    permissions,
     work::jobs,
     writes::named_after,
 };
@@ -47,6 +49,8 @@ pub struct Fields {
     title: Option<String>,
     description: Option<String>,
     assignee_agent_id: Option<String>,
+    /// This is a user name, a name in the Company's `people`, or `me`.
+    assignee_user_id: Option<String>,
     project_id: Option<String>,
     goal_id: Option<String>,
     parent_issue_id: Option<String>,
@@ -89,6 +93,7 @@ fn describe(caller: &Caller, routine: &Routine) -> RoutineResponse {
     let issue = spec.issue.clone().unwrap_or_default();
     let fields = Fields {
         assignee_agent_id: caller.id_of(assignee(&spec)),
+        assignee_user_id: issue.assignee_user,
         title: Some(if spec.issue.is_some() {
             issue.title
         } else {
@@ -123,9 +128,14 @@ fn describe(caller: &Caller, routine: &Routine) -> RoutineResponse {
 impl Fields {
     /// Checks the fields, and returns the part of a Routine's spec that they set.
     async fn spec(self, caller: &Caller) -> ServiceResult<Value> {
-        let assignee = caller.name_in(self.assignee_agent_id);
+        let named = caller.find_assignee(AssigneeFields {
+            name: None,
+            agent_id: self.assignee_agent_id,
+            user_id: self.assignee_user_id,
+        })?;
+        let assignee = named.as_ref().and_then(Assignee::agent);
         let mut parent = caller.name_in(self.parent_issue_id);
-        if caller.is_agent() && assignee.as_ref().is_some_and(|agent| *agent != caller.name) {
+        if caller.is_agent() && named.is_some() && assignee != Some(caller.name.as_str()) {
             return Err(Denial::Forbidden("an agent manages only routines for itself").into());
         }
         if let Some(parent) = &parent {
@@ -157,7 +167,7 @@ impl Fields {
             ) => (Some(cron_expression), Some(timezone)),
             None => (None, None),
         };
-        let spec = given(json!({
+        let mut spec = given(json!({
             "schedule": schedule,
             "timeZone": zone,
             "suspend": self.status.map(|status| status == RoutineState::Paused),
@@ -167,13 +177,17 @@ impl Fields {
                 "title": self.title,
                 "description": self.description,
                 "priority": self.priority,
-                "assignee": assignee,
                 "project": project,
                 "goal": caller.name_in(self.goal_id),
                 "parent": parent,
                 "repository": repository,
             },
         }));
+        if let Some(named) = &named {
+            // In a patch, the one that is null is removed.
+            spec["issue"]["assignee"] = json!(named.agent());
+            spec["issue"]["assigneeUser"] = json!(named.user());
+        }
         if schedule.is_some() {
             Schedule::of(&typed(&json!({"schedule": schedule, "timeZone": zone}))?)
                 .map_err(ServiceError::unprocessable)?;
@@ -200,7 +214,8 @@ pub async fn list(caller: &Caller) -> ServiceResult<Vec<RoutineResponse>> {
 
 pub async fn create(caller: &mut Caller, mut fields: Fields) -> ServiceResult<RoutineResponse> {
     caller.check(permissions::CREATE_ROUTINES).await?;
-    let agent = caller.is_agent().then(|| caller.name.clone());
+    let is_own = caller.is_agent() && fields.assignee_user_id.is_none();
+    let agent = is_own.then(|| caller.name.clone());
     let title = fields.title.clone().filter(|_| fields.triggers.is_some());
     let title = title.ok_or_else(|| {
         ServiceError::invalid("a routine needs a title, and one trigger of the kind schedule")

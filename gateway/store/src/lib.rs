@@ -89,8 +89,8 @@ pub use traffic::{
     Awaited, Direction, Dispatch, Disposition, HELD_LIMIT, Head, NewInbound, Unprompted,
     WAITING_LIMIT,
 };
-pub use work_products::{Closing, DocumentRow, NewProduct, ProductRow};
 pub use triggers::{Admission, NewEvent, PendingEvent, TriggerRow};
+pub use work_products::{Closing, DocumentRow, NewProduct, ProductRow};
 
 const CONNECTIONS: u32 = 16;
 const CHANNEL: &str = "cadre";

@@ -9,7 +9,7 @@ use sqlx::{AssertSqlSafe, Executor, Row};
 use crate::{Counts, Result, Store, costs::counts_of};
 
 /// These tables hold a tenant's rows. Each comes after those that it refers to.
-pub const TABLES: [&str; 20] = [
+pub const TABLES: [&str; 22] = [
     "agents",
     "sessions",
     "inbox",

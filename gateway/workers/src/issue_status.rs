@@ -78,6 +78,7 @@ async fn publish_issues(core: &Core, namespace: &str) -> Result<(), WorkerError>
         runtime.pull_request = row.progress.pull_request.as_ref().map(PullRequest::status);
         runtime.phase = row.progress.phase;
         runtime.assignee = row.progress.assignee;
+        runtime.assignee_user = row.progress.assignee_user;
         runtime.spent_nanodollars = row.seen.nanos;
         let stale = is_closed(runtime.phase)
             && row.seen.quiet_seconds > KEPT_SECONDS

@@ -90,7 +90,8 @@ impl Notification {
         let name = issue.name_any();
         let runtime = issue.status.as_ref()?.runtime.as_ref()?;
         let halt = runtime.halt.as_deref()?;
-        let who = runtime.assignee.as_deref().unwrap_or("its agent");
+        let assignee = runtime.assignee.as_ref().or(runtime.assignee_user.as_ref());
+        let who = assignee.map_or("its agent", String::as_str);
         let how = format!("`cadre issue comment {name} TEXT -n {namespace}`");
         let what = match halt {
             halts::QUESTION => format!("has a question from {who}"),

@@ -4,6 +4,7 @@ mod access;
 mod clicks;
 mod files;
 mod hostile;
+mod people;
 mod tour;
 mod widget;
 

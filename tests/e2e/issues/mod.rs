@@ -5,6 +5,7 @@ pub(crate) mod api;
 pub(crate) mod files;
 mod halts;
 mod paperclip;
+mod people;
 mod policy;
 pub(crate) mod receipts;
 mod repeats;

@@ -448,6 +448,31 @@ async fn work(board: &Caller<'_>, agent: &Caller<'_>) {
         pick(&agent.get("C/routines").await, "0/title"),
         json!(["Audit"])
     );
+
+    // The tests of the commands for the day read these routes' answers in full.
+    let audit = path("routines", &boards);
+    board.post(&format!("{audit}/run"), none(), 202).await;
+    let overview = board.get("C/issue-overview?assignee=main").await;
+    let is_audit = |issue: &Value| issue["title"] == "Audit";
+    let audit = overview
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|issue| is_audit(issue))
+        .unwrap();
+    let audit = path("issues", audit);
+    assert_eq!(
+        board.get(&format!("{audit}/parts")).await["parts"],
+        json!([])
+    );
+    board
+        .patch(&audit, json!({"status": "cancelled"}), 200)
+        .await;
+    let run = &board.get("C/heartbeat-runs").await[0];
+    assert_eq!(
+        board.get(&path("heartbeat-runs", run)).await["id"],
+        run["id"]
+    );
 }
 
 async fn money(board: &Caller<'_>, agent: &Caller<'_>) {
@@ -598,6 +623,8 @@ async fn every_route_of_the_openapi_document_does_its_job() {
 
     let file_routes = super::files::use_every_route(&company).await;
     done.borrow_mut().extend(file_routes.map(String::from));
+    let forge_routes = crate::repositories::routes::use_every_route().await;
+    done.borrow_mut().extend(forge_routes.map(String::from));
 
     let document = Answer::of(
         company

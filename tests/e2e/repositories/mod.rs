@@ -5,6 +5,7 @@ mod connections;
 mod crashes;
 mod labels;
 mod merges;
+pub(crate) mod routes;
 mod story;
 mod worktrees;
 

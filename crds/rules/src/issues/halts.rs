@@ -32,7 +32,7 @@ pub fn explain(reason: &str, issue: &str) -> String {
     let read = format!("read it with `cadre issue show {issue}`");
     let go_on = format!("{read}, and answer with `cadre issue comment`");
     match reason {
-        BLOCKED => format!("its agent cannot go on; {go_on}"),
+        BLOCKED => format!("its assignee cannot go on; {go_on}"),
         QUESTION => format!("its agent has a question for the board; {go_on}"),
         REVIEW => format!(
             "its result waits for the board; {read}, and accept it with `cadre issue done` or send it back with `cadre issue comment`"

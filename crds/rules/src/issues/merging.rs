@@ -75,8 +75,12 @@ impl Progress {
         is_at_work && self.assignee.as_deref() == Some(agent)
     }
 
-    /// Leaves the Issue with its author, who is not woken until the pull request needs it.
+    /// Leaves the Issue with its author, who is not woken until the pull request needs it. An
+    /// Issue that a person has taken over stays as it is.
     pub(super) fn submit(&mut self) {
+        if self.assignee_user.is_some() {
+            return;
+        }
         self.assignee = self.author.take().or(self.assignee.take());
         self.author.clone_from(&self.assignee);
         self.phase = IssuePhase::InReview;

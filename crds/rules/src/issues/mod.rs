@@ -2,15 +2,20 @@
 
 pub mod deliverables;
 pub mod halts;
+mod mentions;
 pub mod merging;
 mod moves;
+mod people;
+#[cfg(test)]
+mod people_tests;
 mod progress;
 mod pull_request;
 #[cfg(test)]
 mod tests;
 
 use cadre_crds::{Goal, Issue, IssuePhase};
-pub use moves::{Actor, Denial, IssueEdit, mentions};
+pub use moves::{Actor, Denial, IssueEdit};
+pub use people::{FILED_FOR_A_PERSON, Mention, PeopleNews};
 pub use progress::{
     HOPS, Halt, IDLE_RUNS, IssueContext, Progress, Turn, TurnEnd, is_closed, reasons,
 };

@@ -1,15 +1,13 @@
 //! Decides what an agent or the board may do to an Issue: the transition table and the chain of
 //! command.
 
-use std::collections::BTreeSet;
-
 use cadre_crds::{
     IssuePhase::{self, Backlog, Blocked, Cancelled, Done, InProgress, InReview, Todo},
     IssueSpec,
 };
 
 use super::{
-    Halt, Hindrance, Progress, PullRequest, is_closed,
+    Halt, Hindrance, Mention, Progress, PullRequest, is_closed,
     reasons::{
         ASSIGNED, BLOCKED, CHANGES_REQUESTED, COMMENTED, MENTIONED, REVIEW_REQUESTED,
         STATUS_CHANGED,
@@ -64,26 +62,6 @@ fn quoted(phase: IssuePhase) -> String {
     serde_json::json!(phase).to_string()
 }
 
-/// Returns the names after `@`, and those in links of the form `agent://NAMESPACE.NAME`.
-pub fn mentions(text: &str) -> BTreeSet<String> {
-    let name = |rest: &str| {
-        rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
-            .next()
-            .unwrap_or_default()
-            .trim_end_matches('-')
-            .to_lowercase()
-    };
-    let bare = text
-        .match_indices('@')
-        .filter(|(at, _)| !text[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()))
-        .map(|(at, _)| name(&text[at + 1..]));
-    let links = text
-        .split("agent://")
-        .skip(1)
-        .filter_map(|rest| Some(name(rest.split(')').next()?.rsplit('.').next()?)));
-    bare.chain(links).collect()
-}
-
 impl IssueEdit<'_> {
     fn directs(&self, agent: Option<&str>) -> bool {
         match self.actor {
@@ -97,10 +75,11 @@ impl IssueEdit<'_> {
     }
 
     /// Returns whether the actor may see the Issue. An agent sees its own work, its reports' work,
-    /// work that nobody has, and what it was woken for.
+    /// work that nobody has, and what it was woken for. The CEO also sees what people have.
     pub fn is_visible(&self) -> bool {
         let Progress {
             assignee,
+            assignee_user,
             author,
             turn,
             ..
@@ -111,12 +90,24 @@ impl IssueEdit<'_> {
             self.filed_by,
             self.spec.reviewer.as_deref(),
             Some(&turn.agent),
+            assignee_user.as_ref().and(self.view.org.ceo()),
         ];
-        assignee.is_none() || involved.into_iter().any(|agent| self.directs(agent))
+        self.progress.is_unassigned() || involved.into_iter().any(|agent| self.directs(agent))
     }
 
-    /// Checks that the actor may change the Issue, and stops the turn of any other agent.
+    /// Checks that the actor may change the Issue. No agent does a person's step for them, or takes
+    /// it away.
     fn take_control(&mut self) -> Result<(), Denial> {
+        if self.progress.assignee_user.is_some() && !matches!(self.actor, Actor::Board) {
+            return Err(Denial::Forbidden(
+                "a person has this issue, so you may only comment, or cancel it if you filed it",
+            ));
+        }
+        self.take_command()
+    }
+
+    /// Checks the chain of command, and stops the turn of any other agent.
+    fn take_command(&mut self) -> Result<(), Denial> {
         let assignee = self.progress.assignee.clone();
         let owner = assignee.as_deref().or(self.filed_by);
         if !self.directs(owner) {
@@ -145,9 +136,11 @@ impl IssueEdit<'_> {
     }
 
     fn check_workable(&self) -> Result<(), Denial> {
+        let is_a_persons = self.progress.assignee_user.is_some();
         let why = match &self.hindrance {
+            Some(hindrance) if is_a_persons && !hindrance.holds_a_person() => return Ok(()),
             Some(hindrance) => hindrance,
-            None if self.progress.assignee.is_none() => &Hindrance::Unassigned,
+            None if self.progress.is_unassigned() => &Hindrance::Unassigned,
             None => return Ok(()),
         };
         Err(Denial::Invalid(format!("it cannot start: {why}")))
@@ -160,6 +153,11 @@ impl IssueEdit<'_> {
         let progress = &mut *self.progress;
         if progress.holder.as_deref() == Some(run) && progress.phase == InProgress {
             return Ok(());
+        }
+        if progress.assignee_user.is_some() {
+            return Err(Denial::Conflict(
+                "a person has this issue; do not try again",
+            ));
         }
         let parked = self.spec.backlog == Some(true)
             || progress.halt.is_some()
@@ -192,6 +190,7 @@ impl IssueEdit<'_> {
             .map_err(|_| Denial::Conflict("another agent or run has this issue"))?;
         let progress = &mut *self.progress;
         progress.assignee = None;
+        progress.assignee_user = None;
         progress.holder = None;
         if matches!(progress.phase, InProgress | InReview) {
             progress.phase = Todo;
@@ -209,7 +208,7 @@ impl IssueEdit<'_> {
             Actor::Agent { name, .. } => self.manager_of(name).as_deref() == Some(agent),
             Actor::Board => false,
         };
-        if let Some(missing @ Hindrance::AgentNotFound(_)) = self.view.absence(Some(agent)) {
+        if let Err(missing) = self.view.check_agent(agent) {
             return Err(Denial::Invalid(missing.to_string()));
         }
         if !upward && !self.directs(Some(agent)) {
@@ -217,6 +216,31 @@ impl IssueEdit<'_> {
                 "work goes to yourself, to those below you, or to your own manager",
             ));
         }
+        self.begin_handover()?;
+        self.progress.assignee = Some(agent.into());
+        self.progress.assignee_user = None;
+        Ok(())
+    }
+
+    /// Gives the Issue to the person who has this user name.
+    pub fn hand_to_person(&mut self, user: &str) -> Result<(), Denial> {
+        if self.progress.assignee_user.as_deref() == Some(user) {
+            return Ok(());
+        }
+        if !matches!(self.actor, Actor::Board) {
+            return Err(Denial::Forbidden(
+                "only the board hands an issue to a person; file a new issue for them instead",
+            ));
+        }
+        self.take_control()?;
+        self.begin_handover()?;
+        self.progress.assignee = None;
+        self.progress.set_assignee_user(Some(user.into()));
+        self.progress.wakes.clear();
+        Ok(())
+    }
+
+    fn begin_handover(&mut self) -> Result<(), Denial> {
         if is_closed(self.progress.phase) {
             return Err(Denial::Invalid(
                 "the issue is closed; the board can reopen it".into(),
@@ -228,7 +252,6 @@ impl IssueEdit<'_> {
         } else {
             Todo
         };
-        progress.assignee = Some(agent.into());
         progress.author = None;
         progress.holder = None;
         progress.halt.take_if(|halt| *halt == Halt::Question);
@@ -244,6 +267,10 @@ impl IssueEdit<'_> {
             return Err(Denial::Invalid(
                 "its spec says cancelled or backlog; change that first".into(),
             ));
+        }
+        let is_by_hand = self.progress.assignee.is_none() && matches!(self.actor, Actor::Board);
+        if is_by_hand && !is_closed(from) && matches!(to, Done | InReview) {
+            return self.check_finish_by_hand(to);
         }
         if !may_follow(from, to) {
             let all = [
@@ -296,13 +323,34 @@ impl IssueEdit<'_> {
         }
     }
 
+    /// A person finishes work that no agent has in one step, from any open phase.
+    fn check_finish_by_hand(&self, to: IssuePhase) -> Result<(), Denial> {
+        let pull_request = self.progress.pull_request.as_ref();
+        if to == InReview {
+            Err(Denial::Invalid(
+                "only an agent's work is reviewed; set it to \"done\", or assign it to an agent"
+                    .into(),
+            ))
+        } else if pull_request.is_some_and(PullRequest::is_open) {
+            Err(Denial::Conflict(
+                "it is done when its pull request is merged; merge or close that on the forge, or cancel the issue",
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn move_to(&mut self, to: IssuePhase) -> Result<(), Denial> {
         let from = self.progress.phase;
         if from == to {
             return Ok(());
         }
         self.check_move(to)?;
-        self.take_control()?;
+        if to == Cancelled {
+            self.take_command()?;
+        } else {
+            self.take_control()?;
+        }
         if to == InProgress && from != InReview {
             self.check_workable()?;
         }
@@ -315,6 +363,9 @@ impl IssueEdit<'_> {
             .filter(|reviewer| Some(reviewer) != assignee.as_ref());
         let progress = &mut *self.progress;
         let by_agent = matches!(self.actor, Actor::Agent { .. });
+        if is_closed(from) && progress.assignee_user.is_some() {
+            progress.people_news.handovers += 1;
+        }
         progress.phase = to;
         progress.holder = None;
         progress.reason = Some(STATUS_CHANGED.into());
@@ -370,6 +421,8 @@ impl IssueEdit<'_> {
         }
         if blockers.is_empty() {
             self.progress.forget_blockers(|_| true);
+        } else {
+            self.progress.waited_for = blockers.into();
         }
         self.progress.waits_for = blockers.into();
         Ok(())
@@ -378,6 +431,7 @@ impl IssueEdit<'_> {
     /// Returns whether the actor may reword the Issue. Git may own any Issue that no agent filed.
     pub fn may_edit_spec(&self) -> bool {
         self.filed_by.is_some()
+            && self.progress.assignee_user.is_none()
             && [self.progress.assignee.as_deref(), self.filed_by]
                 .into_iter()
                 .any(|agent| self.directs(agent))
@@ -450,11 +504,23 @@ impl IssueEdit<'_> {
         {
             progress.wake(&assignee, COMMENTED);
         }
-        for agent in mentions(text)
-            .iter()
-            .filter(|agent| self.view.agents.contains_key(*agent) && Some(agent.as_str()) != own)
-        {
+        for mentioned in self.view.mentioned_in(text) {
+            let Some(agent) = mentioned.agent().filter(|agent| Some(*agent) != own) else {
+                continue;
+            };
             progress.wake(agent, MENTIONED);
+        }
+    }
+
+    /// Records that the people whom a comment mentions are to be told. `id` is the comment's.
+    pub fn mention_people(&mut self, text: &str, id: &str) {
+        for mentioned in self.view.mentioned_in(text) {
+            if let Some(user) = mentioned.user() {
+                self.progress.people_news.add_mention(Mention {
+                    user: user.into(),
+                    comment: id.into(),
+                });
+            }
         }
     }
 }

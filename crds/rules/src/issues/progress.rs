@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use self::reasons::{
     ASSIGNED, BLOCKERS_RESOLVED, CHILDREN_COMPLETED, CONTINUATION, RETRY, REVIEW_REQUESTED, TIMER,
 };
-use super::{Hindrance, OwnedBranch, PullRequest, halts};
+use super::{Hindrance, OwnedBranch, PeopleNews, PullRequest, halts};
 use crate::{allowance::Allowance, trust::Untrusted};
 
 /// This many turns may follow one another without input from a person.
@@ -44,6 +44,9 @@ pub mod reasons {
 pub struct Progress {
     pub phase: IssuePhase,
     pub assignee: Option<String>,
+    /// This user has the Issue, and then no agent does.
+    pub assignee_user: Option<String>,
+    pub people_news: PeopleNews,
     /// An Issue in review goes back to this agent. If that is the assignee, the board reviews it.
     pub author: Option<String>,
     /// This run has checked the Issue out. That counts only while the run lives.
@@ -73,6 +76,8 @@ pub struct Progress {
     pub earlier_turns: u32,
     /// An agent has said that the Issue waits for these others. They count while it is blocked.
     pub waits_for: Vec<String>,
+    /// This is what `waits_for` last began as, so that the wake can say how those ended.
+    pub waited_for: Vec<String>,
     pub branch: Option<OwnedBranch>,
     pub pull_request: Option<PullRequest>,
     pub(super) idle_runs: u32,
@@ -91,6 +96,8 @@ pub struct Progress {
 #[serde(default)]
 struct SeenSpec {
     assignee: Option<String>,
+    #[serde(rename = "assigneeUser")]
+    assignee_user: Option<String>,
     backlog: bool,
     cancelled: bool,
 }
@@ -181,6 +188,7 @@ impl Progress {
     pub fn follow(&mut self, spec: &IssueSpec) {
         let now = SeenSpec {
             assignee: spec.assignee.clone(),
+            assignee_user: spec.assignee_user.clone(),
             backlog: spec.backlog == Some(true),
             cancelled: spec.cancelled == Some(true),
         };
@@ -189,10 +197,11 @@ impl Progress {
         if now == before || (is_closed(self.phase) && !revived) {
             return;
         }
-        if now.assignee != before.assignee {
+        if now.assignee != before.assignee || now.assignee_user != before.assignee_user {
             self.assignee = now.assignee;
+            self.set_assignee_user(now.assignee_user);
         }
-        self.phase = match (now.cancelled, now.backlog || self.assignee.is_none()) {
+        self.phase = match (now.cancelled, now.backlog || self.is_unassigned()) {
             (true, _) => IssuePhase::Cancelled,
             (_, true) => IssuePhase::Backlog,
             _ => IssuePhase::Todo,
@@ -231,7 +240,8 @@ impl Progress {
         if !is_used_up && self.failure.as_deref() == Some(halts::CALL_LIMIT) {
             self.retry();
         }
-        let stops = is_used_up && is_workable && self.halt_reason().is_none();
+        let needs_calls = is_workable && self.assignee_user.is_none();
+        let stops = is_used_up && needs_calls && self.halt_reason().is_none();
         if stops {
             self.failure = Some(halts::CALL_LIMIT.into());
             self.halts += 1;

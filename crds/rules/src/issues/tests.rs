@@ -239,13 +239,6 @@ fn what_the_board_reviews_its_author_cannot_pass() {
     }));
 }
 
-#[test]
-fn mentions_are_found_as_people_write_them() {
-    let found =
-        mentions("@CTO, ask (@dev-2) or [@Ada](agent://acme.cfo). Not sam@example.com. 안녕@ceo님");
-    assert_eq!(Vec::from_iter(found), ["ada", "ceo", "cfo", "cto", "dev-2"]);
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { cases: 300, ..seeded() })]
 

@@ -6,6 +6,7 @@ mod hiring;
 mod limits;
 mod mentions;
 mod models;
+mod people;
 mod repositories;
 mod routing;
 mod sharing;
@@ -23,6 +24,8 @@ use cadre_crds::{
 use kube::ResourceExt;
 
 use self::budgets::Budgets;
+pub(crate) use self::people::fold;
+pub use self::people::{Assignee, NameError, PeopleProblem};
 use crate::{
     hiring::hired_by,
     hosting::Terms,

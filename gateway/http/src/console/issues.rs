@@ -11,8 +11,8 @@ use cadre_store::{IssueRow, LogEntry};
 use maud::{Markup, html};
 
 use super::{
-    markdown,
-    parts::{ago, avatar, badge, display_name, dollars, empty, heading, humanize, notices, word},
+    assignees, markdown,
+    parts::{ago, avatar, badge, dollars, empty, heading, humanize, notices, word},
     visit::{Page, Visit},
 };
 
@@ -33,10 +33,7 @@ fn card(visit: &Visit, row: &IssueRow) -> Markup {
         li.card.ticket {
             a href=(visit.link(&format!("issues/{}", row.name))) { (row.spec.title) }
             div.row {
-                @match &progress.assignee {
-                    Some(agent) => (visit.agent_link(agent)),
-                    None => span.muted { "Nobody" },
-                }
+                (assignees::assignee(visit, progress))
                 @if progress.halt == Some(Halt::Question) {
                     (badge("question"))
                 } @else if let Some(code) =
@@ -53,41 +50,52 @@ fn card(visit: &Visit, row: &IssueRow) -> Markup {
     }
 }
 
-fn assignees(visit: &Visit, chosen: Option<&str>) -> Markup {
-    html! {
-        @for (name, agent) in &visit.view.agents {
-            option value=(name) selected[chosen == Some(name)] { (display_name(agent)) }
-        }
-    }
-}
-
 pub(super) async fn board(visit: Visit) -> Page {
     let mut rows = issues::recent(&visit.open("issues").await?).await?;
     let is_new = rows.is_empty();
     let wanted = visit.query_field("find").unwrap_or_default().to_lowercase();
     let fits = |row: &IssueRow| {
+        let user = row.progress.assignee_user.as_deref();
+        let person = user.and_then(|user| visit.view.person_of(user));
         [&row.spec.title, &row.name]
             .into_iter()
             .chain(&row.progress.assignee)
+            .chain(&row.progress.assignee_user)
+            .chain(person.map(|person| &person.name))
             .any(|text| text.to_lowercase().contains(&wanted))
     };
     rows.retain(fits);
+    let only_mine = visit.query_field("mine").is_some();
+    if only_mine {
+        rows.retain(|row| row.progress.assignee_user.as_deref() == Some(visit.user.name()));
+    }
     rows.sort_by_key(|row| std::cmp::Reverse(row.seen.updated_at));
     let actions = html! {
+        @if only_mine {
+            a.button href=(visit.link("issues")) { "All issues" }
+        } @else {
+            a.button href=(visit.link("issues?mine=true")) { "Mine" }
+        }
         form role="search" {
+            @if only_mine { input type="hidden" name="mine" value="true"; }
             input
                 type="search"
                 name="find"
                 value=[visit.query_field("find")]
-                placeholder="Find by title or agent"
+                placeholder="Find by title or assignee"
                 aria-label="Find";
         }
         @if visit.may("create", "issues").await {
             button.primary type="button" data-opens="new" { "New issue" }
         }
     };
+    let about = if only_mine {
+        "The work that is assigned to you."
+    } else {
+        "The company's work, and who has each piece."
+    };
     let content = html! {
-        (heading("Issues", "The company's work, and who has each piece.", actions))
+        (heading("Issues", about, actions))
         dialog #new data-keep aria-label="New issue" {
             form.stack data-api={ "/api/companies/" (visit.namespace) "/issues" } {
                 h2 { "New issue" }
@@ -95,8 +103,8 @@ pub(super) async fn board(visit: Visit) -> Page {
                 label { "Description" textarea name="description" rows="5" {} }
                 label {
                     "Assignee"
-                    select name="assigneeAgentId" {
-                        (assignees(&visit, visit.view.org.ceo()))
+                    select name="assignee" {
+                        (assignees::options(&visit, visit.view.org.ceo()))
                         option value="" { "Nobody" }
                     }
                 }
@@ -199,8 +207,22 @@ pub(super) async fn show(visit: Visit) -> Page {
             }
         }
     };
+    let is_by_hand = is_open && progress.assignee.is_none() && spec.backlog != Some(true);
     let actions = html! { @if may_edit {
-        @if matches!(progress.phase, IssuePhase::Backlog) { (set("todo", "Start")) }
+        @if is_open { button type="button" data-opens="assign" { "Reassign" } }
+        @if is_by_hand {
+            @if progress.is_unassigned() {
+                (set("in_progress", "Take it"))
+            } @else if progress.phase != IssuePhase::InProgress {
+                (set("in_progress", "Start"))
+            }
+            @if matches!(progress.phase, IssuePhase::Todo | IssuePhase::InProgress) {
+                (set("blocked", "Mark as blocked"))
+            }
+            (set("done", "Mark as done"))
+        } @else if progress.phase == IssuePhase::Backlog {
+            (set("todo", "Start"))
+        }
         @if progress.phase == IssuePhase::InReview && !progress.awaits_merge() { (set("done", "Accept it")) }
         @if is_open { (set("cancelled", "Cancel it")) } @else { (set("todo", "Reopen")) }
     } };
@@ -217,6 +239,7 @@ pub(super) async fn show(visit: Visit) -> Page {
             actions,
         ))
         div { @if progress.halt != Some(Halt::Question) { (notices(&status.common)) } }
+        @if may_edit { (assignees::dialog(&visit, name)) }
         div.columns {
             div.stack {
                 @if let Some(text) = &spec.description { section.card { (markdown::render(text)) } }
@@ -262,12 +285,7 @@ pub(super) async fn show(visit: Visit) -> Page {
             section.card {
                 dl {
                     dt { "Assignee" }
-                    dd {
-                        @match &progress.assignee {
-                            Some(agent) => (visit.agent_link(agent)),
-                            None => "Nobody",
-                        }
-                    }
+                    dd { (assignees::assignee(&visit, progress)) }
                     @if let Some(agent) = &spec.reviewer {
                         dt { "Reviewer" }
                         dd { (visit.agent_link(agent)) }

@@ -6,6 +6,7 @@
 mod activity;
 mod agent;
 mod approvals;
+mod assignees;
 mod channels;
 mod chat;
 mod costs;

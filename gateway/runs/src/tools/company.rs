@@ -91,7 +91,10 @@ pub(super) fn dollars(cents: i64) -> String {
 
 pub(super) fn issue_line(issue: &Summary) -> String {
     let mut state = phase_name(issue.status);
-    state += &part(", with ", name_in(issue.assignee_agent_id.as_deref()));
+    state += &part(
+        ", with ",
+        issue.assignee_name.as_deref().unwrap_or_default(),
+    );
     state += &part(", stopped for ", issue.halt.as_deref().unwrap_or_default());
     if issue.spent_cents > 0 {
         state += &format!(", cost {}", dollars(issue.spent_cents));

@@ -7,11 +7,7 @@ use cadre_services::issues::{self, IssueResponse, NewIssue};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    Registration, Tool, ToolContext,
-    arguments::trimmed,
-    company::{name_in, part},
-};
+use super::{Registration, Tool, ToolContext, arguments::trimmed, company::part};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,11 +37,19 @@ impl Tool for IssueCreate {
     type Arguments = Arguments;
 
     fn define(run: &Run) -> ToolDefinition {
-        let description = if run.persona.reports.is_empty() {
+        let people = &run.persona.people;
+        let assignee = if people.is_empty() {
+            "An agent's name".into()
+        } else {
+            format!("An agent's name, or a person's: {}", people.join(", "))
+        };
+        let description = if run.persona.reports.is_empty() && people.is_empty() {
             "File an issue for yourself, for work that can wait."
         } else if run.issue.is_some() {
             "Delegate work to an agent below you, as a new issue. \
              It gets your task's files and what you deliver, and you get what it delivers."
+        } else if run.persona.reports.is_empty() {
+            "File an issue for a step that only a person can do, or for yourself."
         } else {
             "Delegate work to an agent below you, as a new issue. \
              That agent cannot read your workspace."
@@ -57,9 +61,7 @@ impl Tool for IssueCreate {
             [
                 Argument::text("title").required(),
                 Argument::text("description").about("All that the assignee needs to know"),
-                Argument::text("assignee")
-                    .about("An agent's name")
-                    .required(),
+                Argument::text("assignee").about(&assignee).required(),
                 Argument::text("reviewer").about("An agent who must pass the work"),
                 Argument::one_of("priority", &["critical", "high", "medium", "low"]),
                 Argument::text("project"),
@@ -79,7 +81,7 @@ impl Tool for IssueCreate {
             title: arguments.title,
             description: arguments.description,
             priority: arguments.priority,
-            assignee_agent_id: context.agent_name(arguments.assignee),
+            assignee: context.agent_name(arguments.assignee),
             reviewer_agent_id: context.agent_name(arguments.reviewer),
             parent_id: context.run.issue().map(Into::into),
             project_id: arguments.project,
@@ -95,6 +97,9 @@ impl Tool for IssueCreate {
 
 fn describe(issue: &IssueResponse, run: &ActiveRun) -> String {
     let start = match &issue.hindrance {
+        None if issue.summary.assignee_user_id.is_some() => {
+            "It waits for that person, who may take hours or days.".into()
+        }
         None => "It starts now.".into(),
         Some(why) if why.reason != "StrategyNotApproved" => {
             format!("It cannot start yet: {}.", why.message)
@@ -114,6 +119,9 @@ fn describe(issue: &IssueResponse, run: &ActiveRun) -> String {
         None => "You are told here when it is closed.",
     };
     let name = &issue.summary.identifier;
-    let assignee = part(" for ", name_in(issue.summary.assignee_agent_id.as_deref()));
+    let assignee = part(
+        " for ",
+        issue.summary.assignee_name.as_deref().unwrap_or_default(),
+    );
     format!("You filed {name}{assignee}. {start} {next}")
 }

@@ -56,7 +56,7 @@ impl Tool for IssueList {
             } else {
                 arguments.status
             },
-            assignee_agent_id: context.agent_name(arguments.assignee),
+            assignee: context.agent_name(arguments.assignee),
             ..Filter::default()
         };
 

@@ -17,7 +17,7 @@ use serde_json::Value;
 use super::{
     Registration, Tool, ToolContext,
     arguments::trimmed,
-    company::{issue_argument, name_in, part},
+    company::{issue_argument, part},
 };
 
 const STATUSES: [&str; 6] = [
@@ -70,12 +70,11 @@ impl Tool for IssueUpdate {
     async fn call(context: &mut ToolContext, arguments: Arguments) -> ServiceResult<Value> {
         let change = IssueChange {
             status: arguments.status,
-            assignee_agent_id: context.agent_name(arguments.assignee),
+            assignee: context.agent_name(arguments.assignee),
             comment: arguments.comment.filter(|text| !text.trim().is_empty()),
             ..IssueChange::default()
         };
-        if change.status.is_none() && change.assignee_agent_id.is_none() && change.comment.is_none()
-        {
+        if change.status.is_none() && change.assignee.is_none() && change.comment.is_none() {
             let message = "nothing was changed. Give issue_update a status, a comment, or both";
             return Err(ServiceError::invalid(message));
         }
@@ -86,7 +85,7 @@ impl Tool for IssueUpdate {
 }
 
 fn describe(issue: &Summary, run: &ActiveRun) -> String {
-    let assignee = name_in(issue.assignee_agent_id.as_deref());
+    let assignee = issue.assignee_name.as_deref().unwrap_or_default();
     let status = phase_name(issue.status);
     let awaits_merge = issue
         .pull_request
@@ -104,6 +103,7 @@ fn describe(issue: &Summary, run: &ActiveRun) -> String {
         _ => format!("is {status}{}", part(", with ", assignee)),
     };
     let is_still_own = assignee == run.agent_id.name
+        && issue.assignee_user_id.is_none()
         && matches!(issue.status, IssuePhase::Todo | IssuePhase::InProgress);
     let next = if run.issue() != Some(&issue.identifier) {
         ""

@@ -1,6 +1,7 @@
-//! `org_chart` shows the agents as a tree, or one agent and its managers.
+//! `org_chart` shows the agents as a tree and then the people, or one agent and its managers.
 
 use cadre_core::error::ServiceResult;
+use cadre_crds::Person;
 use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};
 use cadre_services::agents::{self, Member, OrgNode};
 use serde::Deserialize;
@@ -31,9 +32,21 @@ impl Tool for OrgChart {
     }
 
     async fn call(context: &mut ToolContext, arguments: Arguments) -> ServiceResult<Value> {
+        let view = &context.caller.view;
         let Some(name) = context.agent_name(arguments.of) else {
-            return Ok(tree(&agents::org(&context.caller).await?, 0).into());
+            let mut text = tree(&agents::org(&context.caller).await?, 0);
+            let people = view
+                .people()
+                .iter()
+                .map(|it| format!("- {}\n", person_line(it)));
+            text += &part("People, who take issues too:\n", &String::from_iter(people));
+            return Ok(text.into());
         };
+        if let Some(person) = view.find_person(&name)
+            && !view.agents.contains_key(&name)
+        {
+            return Ok(person_line(person).into());
+        }
         let agent = agents::get(&context.caller, &name).await?;
         let mut text = agent_line(&agent.member);
         for manager in &agent.chain_of_command {
@@ -52,6 +65,11 @@ fn agent_line(agent: &Member) -> String {
         agent.status,
         part(": ", agent.capabilities.as_deref().unwrap_or_default())
     )
+}
+
+fn person_line(person: &Person) -> String {
+    let title = part(", ", person.title.as_deref().unwrap_or_default());
+    format!("{}{title} (a person)", person.name)
 }
 
 /// Reports are indented under their manager.

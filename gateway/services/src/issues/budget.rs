@@ -53,7 +53,8 @@ impl Caller {
 pub(super) async fn create_with_budget(
     caller: &mut Caller,
     mut issue: Issue,
-    cents: u32, upload_ids: &[String],
+    cents: u32,
+    upload_ids: &[String],
 ) -> ServiceResult<Issue> {
     if caller.is_agent() {
         return Err(ServiceError::forbidden(

@@ -1,14 +1,17 @@
 //! Moves, rewords, checks out and releases an Issue.
 
 use cadre_core::error::{ErrorKind, ServiceError, ServiceResult};
-use cadre_crds::{Issue, IssuePhase, Priority};
-use cadre_rules::issues::{Denial, IssueEdit};
+use cadre_crds::{Issue, IssuePhase, IssueSpec, Priority};
+use cadre_rules::{
+    Assignee,
+    issues::{Denial, IssueEdit, is_closed},
+};
 use cadre_store::{IssueFilter, IssueRow, LogEntry};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{IssueResponse, describe, thread};
+use super::{AssigneeFields, IssueResponse, describe, thread};
 use crate::{
     caller::Caller, fields::given, permissions, pull_requests, work, writes::wait_for_cache,
 };
@@ -18,7 +21,12 @@ use crate::{
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct IssueChange {
     pub status: Option<IssuePhase>,
+    /// This is the name of an agent or a person, or `me`. Unlike the next two fields, it also
+    /// changes the spec when a person sends it.
+    pub assignee: Option<String>,
     pub assignee_agent_id: Option<String>,
+    /// This is a user name, a name in the Company's `people`, or `me`.
+    pub assignee_user_id: Option<String>,
     pub comment: Option<String>,
     pub title: Option<String>,
     pub description: Option<String>,
@@ -84,8 +92,8 @@ async fn patch_spec(
         .any(|field| fields.get(field).is_some());
     if caller.is_agent() && (changes_placement || !caller.issue_edit(row).may_edit_spec()) {
         return Err(Denial::Forbidden(
-            "you may reword only issues that agents filed, and move none to another parent, \
-             project or goal; comment instead",
+            "you may reword only issues that agents filed and no person has, and move none to \
+             another parent, project or goal; comment instead",
         )
         .into());
     }
@@ -114,10 +122,31 @@ async fn edit_spec(caller: &mut Caller, row: &mut IssueRow, fields: &Value) -> S
     Ok(())
 }
 
+/// Adds the assignee to a patch of the spec, unless the spec has that one already.
+fn set_assignee(
+    fields: &mut Value,
+    caller: &Caller,
+    spec: &IssueSpec,
+    assignee: &Assignee,
+) -> ServiceResult<()> {
+    if let Some(agent) = assignee.agent() {
+        let checked = caller.view.check_agent(agent);
+        checked.map_err(ServiceError::unprocessable)?;
+    }
+    if spec.assignee.as_deref() != assignee.agent()
+        || spec.assignee_user.as_deref() != assignee.user()
+    {
+        // The one that is null is removed.
+        fields["assignee"] = json!(assignee.agent());
+        fields["assigneeUser"] = json!(assignee.user());
+    }
+    Ok(())
+}
+
 /// This is the part of an update that changes the Issue's progress, and not its spec.
 struct Moves {
     status: Option<IssuePhase>,
-    assignee: Option<String>,
+    assignee: Option<Assignee>,
     /// These are the Issues that an agent says it waits for.
     awaited: Option<Vec<String>>,
     comment: Option<String>,
@@ -138,23 +167,43 @@ impl Moves {
         } = self;
         let phase_before = issue_edit.progress.phase;
         let assignee_before = issue_edit.progress.assignee.clone();
+        let user_before = issue_edit.progress.assignee_user.clone();
+        let takes_it = caller.is_person()
+            && *status == Some(IssuePhase::InProgress)
+            && issue_edit.progress.is_unassigned();
+        let person = match assignee {
+            Some(assignee) => assignee.user(),
+            None => takes_it.then_some(caller.name.as_str()),
+        };
+        // A person gets the Issue first, so that one request can both take it and start it.
+        if let Some(user) = person.filter(|_| !is_closed(phase_before)) {
+            issue_edit.hand_to_person(user)?;
+        }
         if let Some(blockers) = awaited.as_deref() {
             issue_edit.wait_for(blockers)?;
         }
         if let Some(status) = *status {
             issue_edit.move_to(status)?;
         }
-        if let Some(agent) = assignee.as_deref() {
-            issue_edit.hand_to(agent)?;
+        match assignee {
+            Some(Assignee::Agent(agent)) => issue_edit.hand_to(agent)?,
+            Some(Assignee::Person(user)) => issue_edit.hand_to_person(user)?,
+            None => (),
         }
         if comment.is_some() && status.is_none() && assignee.is_none() && awaited.is_none() {
-            issue_edit.answer()?;
+            caller.answer(issue_edit)?;
         }
 
         let mut entries = Vec::new();
         let progress = &issue_edit.progress;
-        if progress.phase != phase_before || progress.assignee != assignee_before {
-            let details = json!({"status": progress.phase, "assignee": progress.assignee});
+        let changed_hands =
+            progress.assignee != assignee_before || progress.assignee_user != user_before;
+        if progress.phase != phase_before || changed_hands {
+            let assignee = progress
+                .assignee
+                .as_ref()
+                .or(progress.assignee_user.as_ref());
+            let details = json!({"status": progress.phase, "assignee": assignee});
             entries.push(caller.event(name, "issue.updated", details));
         }
         if let Some(text) = comment.as_deref() {
@@ -181,7 +230,13 @@ pub async fn update(
     )
     .await?;
     let unparked = update.status == Some(IssuePhase::Todo) && row.spec.backlog == Some(true);
-    let fields = given(json!({
+    let edits_assignee = update.assignee.is_some() && caller.is_person();
+    let assignee = caller.find_assignee(AssigneeFields {
+        name: update.assignee,
+        agent_id: update.assignee_agent_id,
+        user_id: update.assignee_user_id,
+    })?;
+    let mut fields = given(json!({
         "title": update.title,
         "description": update.description,
         "priority": update.priority,
@@ -191,6 +246,9 @@ pub async fn update(
         "blockedBy": blockers.as_ref().filter(|_| caller.is_person()),
         "backlog": unparked.then_some(false),
     }));
+    if let Some(assignee) = assignee.as_ref().filter(|_| edits_assignee) {
+        set_assignee(&mut fields, caller, &row.spec, assignee)?;
+    }
     let awaited = if caller.is_agent() && blockers.is_some() {
         Some(open)
     } else {
@@ -201,7 +259,7 @@ pub async fn update(
         status: update
             .status
             .filter(|_| awaited.as_ref().is_none_or(Vec::is_empty)),
-        assignee: caller.name_in(update.assignee_agent_id),
+        assignee,
         comment: update.comment.filter(|text| !text.trim().is_empty()),
         awaited,
     };

@@ -62,17 +62,23 @@ impl Caller {
         }
     }
 
-    /// Returns an Issue for reading alone. A run may also read those that its own is part of.
+    /// Returns an Issue for reading alone. A run may also read those that its own is part of, and
+    /// the people's Issues that its own waits for.
     pub(crate) async fn readable_issue(&self, name: &str) -> ServiceResult<IssueRow> {
         let own = self.run().and_then(|run| run.issue());
         let is_wanted =
             |issue: &Arc<cadre_crds::Issue>| issue.metadata.name.as_deref() == Some(name);
         let is_above = own.is_some_and(|own| self.view.issues.lineage(own).any(is_wanted));
         if is_above {
-            self.row(name).await
-        } else {
-            self.issue(name).await
+            return self.row(name).await;
         }
+        if own.is_some_and(|own| self.view.issues.waits_for(own, name, |_| &[])) {
+            let row = self.row(name).await?;
+            if row.progress.assignee_user.is_some() {
+                return Ok(row);
+            }
+        }
+        self.issue(name).await
     }
 
     /// Applies `change` to the Issue as it is now, and logs what it returns. It tries again if
@@ -107,6 +113,7 @@ impl Caller {
             "issueId": self.id(&row.name),
             "status": before.phase,
             "assigneeAgentId": assignee,
+            "assigneeUserId": before.assignee_user,
             "checkoutRunId": before.holder,
             "executionRunId": before.holder,
         });

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{IssueResponse, budget::create_with_budget, describe};
+use super::{AssigneeFields, IssueResponse, budget::create_with_budget, describe, people};
 use crate::{caller::Caller, files::uploads, permissions, work, writes::named_after};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -25,7 +25,11 @@ pub struct NewIssue {
     /// blockers.
     pub status: Option<IssuePhase>,
     pub priority: Option<Priority>,
+    /// This is the name of an agent or a person, or `me`. It replaces the next two fields.
+    pub assignee: Option<String>,
     pub assignee_agent_id: Option<String>,
+    /// This is a user name, a name in the Company's `people`, or `me`.
+    pub assignee_user_id: Option<String>,
     pub reviewer_agent_id: Option<String>,
     /// This has one stage, whose one participant is an agent. That agent is then the reviewer.
     pub execution_policy: Option<Value>,
@@ -65,18 +69,15 @@ pub(crate) fn check_references(caller: &Caller, spec: &IssueSpec) -> ServiceResu
         )));
     }
     let view = &caller.view;
-    let absent = [&spec.assignee, &spec.reviewer]
-        .into_iter()
-        .filter_map(|agent| view.absence(agent.as_deref()))
-        .find(|why| matches!(why, Hindrance::AgentNotFound(_)));
-    let no_project = spec
-        .project
-        .clone()
-        .filter(|project| !view.has_project(project))
-        .map(Hindrance::ProjectNotFound);
-    match absent.or(no_project) {
-        Some(why) => Err(ServiceError::unprocessable(why)),
-        None => Ok(()),
+    for agent in spec.assignee.iter().chain(&spec.reviewer) {
+        view.check_agent(agent)
+            .map_err(ServiceError::unprocessable)?;
+    }
+    match &spec.project {
+        Some(project) if !view.has_project(project) => Err(ServiceError::unprocessable(
+            Hindrance::ProjectNotFound(project.clone()),
+        )),
+        _ => Ok(()),
     }
 }
 
@@ -90,7 +91,15 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
     let reviewer = new
         .reviewer_agent_id
         .or(reviewer(&new.execution_policy.unwrap_or_default())?);
-    spec.assignee = caller.name_in(new.assignee_agent_id);
+    let assignee = caller.find_assignee(AssigneeFields {
+        name: new.assignee,
+        agent_id: new.assignee_agent_id,
+        user_id: new.assignee_user_id,
+    })?;
+    if let Some(assignee) = &assignee {
+        spec.assignee = assignee.agent().map(Into::into);
+        spec.assignee_user = assignee.user().map(Into::into);
+    }
     spec.reviewer = caller.name_in(reviewer);
     spec.parent = caller.name_in(new.parent_id);
     spec.goal = caller.name_in(new.goal_id);
@@ -100,11 +109,11 @@ pub async fn create(caller: &mut Caller, new: NewIssue) -> ServiceResult<IssueRe
         .and_then(|run| run.attribution.project.clone())
         .or(caller.name_in(new.project_id));
     spec.blocked_by = caller.names_in(new.blocked_by_issue_ids);
-    spec.backlog =
-        (new.status == Some(IssuePhase::Backlog) && spec.assignee.is_some()).then_some(true);
+    spec.backlog = (new.status == Some(IssuePhase::Backlog) && assignee.is_some()).then_some(true);
 
     spec.repository = caller.name_in(new.repository);
     check_references(caller, &spec)?;
+    people::check_filing(caller, &spec).await?;
     let in_line = |reviewer: &String| {
         caller.oversees(reviewer) || caller.view.is_under(&caller.name, reviewer)
     };

@@ -7,6 +7,7 @@ mod edit;
 mod file;
 pub mod interactions;
 pub mod overview;
+mod people;
 pub mod thread;
 
 use cadre_core::error::ServiceResult;
@@ -33,6 +34,7 @@ use crate::{
 pub use change::{Checkout, IssueChange, check_out, release, update};
 pub(crate) use file::check_references;
 pub use file::{NewIssue, create};
+pub(crate) use people::AssigneeFields;
 
 const PAGE_COMMENTS: u16 = 200;
 
@@ -47,6 +49,10 @@ pub struct Summary {
     pub status: IssuePhase,
     priority: Priority,
     pub assignee_agent_id: Option<String>,
+    /// This is the Kubernetes user name of the person who has it.
+    pub assignee_user_id: Option<String>,
+    /// This is the name of the agent or the person who has it.
+    pub assignee_name: Option<String>,
     created_by_agent_id: Option<String>,
     parent_id: Option<String>,
     project_id: Option<String>,
@@ -133,6 +139,7 @@ fn hindrance(caller: &Caller, row: &IssueRow) -> Option<Hindrance> {
         .or_else(|| view.budget_hindrance(&row.name, row.progress.assignee.as_deref()))
         .or_else(|| view.absence(row.progress.assignee.as_deref()))
         .or_else(|| view.repository_hindrance(&row.name, row.progress.assignee.as_deref()))
+        .filter(|why| row.progress.assignee_user.is_none() || why.holds_a_person())
         .filter(|_| !is_closed(row.progress.phase))?;
     Some(Hindrance {
         reason: <&str>::from(&why).into(),
@@ -192,6 +199,8 @@ pub fn summary(caller: &Caller, row: &IssueRow) -> Summary {
             None
         }
     };
+    let user = progress.assignee_user.as_deref();
+    let person = user.map(|user| caller.view.person_name(user));
     Summary {
         id: caller.id(name),
         identifier: name.clone(),
@@ -200,6 +209,8 @@ pub fn summary(caller: &Caller, row: &IssueRow) -> Summary {
         status: progress.phase,
         priority: spec.priority.unwrap_or_default(),
         assignee_agent_id: caller.id_of(progress.assignee.as_ref()),
+        assignee_user_id: user.map(Into::into),
+        assignee_name: progress.assignee.as_deref().or(person).map(Into::into),
         created_by_agent_id: caller.id_of(row.filed_by.as_ref()),
         parent_id: caller.id_of(spec.parent.as_ref()),
         project_id: caller.id_of(issues.project(name).or(spec.project.as_deref())),
@@ -272,7 +283,11 @@ pub async fn get(caller: &Caller, name: &str) -> ServiceResult<IssueResponse> {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Filter {
+    /// This is the name of an agent or a person, or `me`.
+    pub assignee: Option<String>,
     pub assignee_agent_id: Option<String>,
+    /// This is a user name, a name in the Company's `people`, or `me`.
+    pub assignee_user_id: Option<String>,
     /// This is a comma-separated list.
     pub status: Option<String>,
     pub project_id: Option<String>,
@@ -302,9 +317,18 @@ pub async fn list(caller: &Caller, filter: Filter) -> ServiceResult<Vec<Summary>
     let is = |field: &Option<String>, wanted: &Option<String>| {
         wanted.is_none() || *field == caller.id_of(caller.name_in(wanted.clone()))
     };
+    let assignee = caller.find_assignee(AssigneeFields {
+        name: filter.assignee,
+        agent_id: filter.assignee_agent_id,
+        user_id: filter.assignee_user_id,
+    })?;
+    let has_assignee = |row: &&IssueRow| {
+        assignee
+            .as_ref()
+            .is_none_or(|wanted| people::is_with(row, wanted))
+    };
     let wanted = |issue: &Summary| {
-        is(&issue.assignee_agent_id, &filter.assignee_agent_id)
-            && is(&issue.project_id, &filter.project_id)
+        is(&issue.project_id, &filter.project_id)
             && is(&issue.parent_id, &filter.parent_id)
             && filter.status.as_ref().is_none_or(|list| {
                 list.split(',')
@@ -314,6 +338,7 @@ pub async fn list(caller: &Caller, filter: Filter) -> ServiceResult<Vec<Summary>
     Ok(recent(caller)
         .await?
         .iter()
+        .filter(has_assignee)
         .filter(matches_text)
         .map(|row| summary(caller, row))
         .filter(wanted)

@@ -1,13 +1,13 @@
 //! Shows people how Issues stand: why each waits, and what it has cost with its parts.
 
-use cadre_core::error::{ServiceError, ServiceResult};
+use cadre_core::error::ServiceResult;
 use cadre_crds::IssuePhase;
 use cadre_rules::issues::{is_closed, published_phase};
 use cadre_store::{IssueFilter, IssueRow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Summary, hindrance, recent, summary};
+use super::{AssigneeFields, Summary, hindrance, people::is_with, recent, summary};
 use crate::{budgets::cents, caller::Caller, fields::typed, permissions};
 
 #[derive(Serialize, JsonSchema)]
@@ -24,7 +24,8 @@ pub struct Overview {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Filter {
-    assignee_agent_id: Option<String>,
+    /// This is the name of an agent or a person, or `me`.
+    assignee: Option<String>,
     /// This is a comma-separated list.
     status: Option<String>,
 }
@@ -65,14 +66,13 @@ async fn describe(caller: &Caller, rows: &[IssueRow]) -> ServiceResult<Vec<Overv
 pub async fn list(caller: &Caller, filter: Filter) -> ServiceResult<Vec<Overview>> {
     caller.check(permissions::OVERSEE_ISSUES).await?;
     let mut rows = recent(caller).await?;
-    if let Some(agent) = caller.name_in(filter.assignee_agent_id) {
-        rows.retain(|row| row.progress.assignee.as_ref() == Some(&agent));
-        // An empty list would hide a mistyped name.
-        if rows.is_empty() && !caller.view.agents.contains_key(&agent) {
-            return Err(ServiceError::unprocessable(format!(
-                "agent {agent:.64} does not exist; `cadre agents list` shows those that do"
-            )));
-        }
+    let named = AssigneeFields {
+        name: filter.assignee,
+        agent_id: None,
+        user_id: None,
+    };
+    if let Some(assignee) = caller.find_assignee(named)? {
+        rows.retain(|row| is_with(row, &assignee));
     }
     if let Some(list) = filter.status {
         let names = Vec::from_iter(list.split(',').map(str::trim));

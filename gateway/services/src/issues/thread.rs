@@ -38,7 +38,9 @@ pub fn say(
 ) -> Result<LogEntry, Denial> {
     check_text(text, COMMENT_BYTES)?;
     issue_edit.comment(text);
-    Ok(caller.event(name, COMMENT, json!({"body": text})))
+    let entry = caller.event(name, COMMENT, json!({"body": text}));
+    issue_edit.mention_people(text, &entry.id.to_string());
+    Ok(entry)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -155,7 +157,7 @@ pub async fn comment(
         if is_closed(issue_edit.progress.phase) && reopen == Some(true) {
             issue_edit.move_to(IssuePhase::Todo)?
         } else {
-            issue_edit.answer()?
+            caller.answer(issue_edit)?
         }
         Ok(vec![say(caller, name, issue_edit, &body)?])
     });

@@ -116,6 +116,7 @@ fn describe_issue(row: &IssueRow) -> Value {
         "parent": row.spec.parent,
         "filedBy": row.filed_by,
         "assignee": row.progress.assignee,
+        "assigneeUser": row.progress.assignee_user,
         "reviewer": row.spec.reviewer,
         "createdAt": row.seen.created_at,
         "closedAt": row.seen.closed_at,

@@ -3,6 +3,7 @@
 
 pub mod jobs;
 mod outcomes;
+mod people;
 mod requester;
 pub mod routines;
 mod scheduler;

@@ -22,7 +22,8 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
-    COMMENT, HALTED, event, file_once, follow, outcomes, recalled, requester, turn_end, wake,
+    COMMENT, HALTED, event, file_once, follow, outcomes, people::Notifier, recalled, requester,
+    turn_end, wake,
 };
 
 const OTHER_WORK: &str = "This issue was applied again with other content, so it is new work. \
@@ -146,6 +147,13 @@ impl Round<'_> {
         }
         if row.listed {
             requester::report(self.core, self.tenant, self.namespace, &mut row).await?;
+            let notifier = Notifier {
+                core: self.core,
+                tenant: self.tenant,
+                view: self.view,
+                namespace: self.namespace,
+            };
+            notifier.tell_people(&mut row, &snapshot.phases).await?;
         }
         if !self.save(before, &row, entries).await? {
             // Whoever changed the row meanwhile has asked for another look.
@@ -331,8 +339,12 @@ fn spec_change(before: Option<&IssueRow>, row: &IssueRow) -> Option<LogEntry> {
         Some(before) if before.spec != row.spec => "issue.updated",
         Some(_) => return None,
     };
-    let details =
-        json!({"title": row.spec.title, "assignee": row.spec.assignee, "filedBy": row.filed_by});
+    let assignee = row
+        .spec
+        .assignee
+        .as_ref()
+        .or(row.spec.assignee_user.as_ref());
+    let details = json!({"title": row.spec.title, "assignee": assignee, "filedBy": row.filed_by});
     Some(event(&row.name, action, details))
 }
 

@@ -7,7 +7,7 @@ use cadre_crds::{Approval, IssuePhase};
 use cadre_protocol::Wake;
 use cadre_rules::{
     CompanyView,
-    issues::is_closed,
+    issues::{is_closed, reasons},
     trust::{Origin, Party},
 };
 use cadre_store::{CostAttribution, IssueRow, LogEntry, Tenant};
@@ -41,21 +41,9 @@ pub(super) async fn for_issue(
     let name = &row.name;
     let thread = tenant.events(thread_of(name), COMMENTS + 1).await?;
     let wake = for_programs(core, &agent.namespace, row, &thread);
-    let mut parts = Vec::new();
-    for (place, part) in view.issues.children(name).iter().take(PARTS).enumerate() {
-        let phase = phases.get(part).copied().unwrap_or_default();
-        let has_result = is_closed(phase) && place < PART_RESULTS;
-        let last_comment = if has_result {
-            tenant.events(thread_of(part), 1).await?.pop()
-        } else {
-            None
-        };
-        parts.push(Part {
-            name: part,
-            phase,
-            last_comment,
-        });
-    }
+    let parts = with_results(tenant, view.issues.children(name), phases).await?;
+    let blockers = resolved_blockers(row, phases);
+    let blockers = with_results(tenant, &blockers, phases).await?;
     let thread = &thread[..thread.len().min(COMMENTS.into())];
     let reports = subagents::reports(tenant, row).await?;
     let text = Situation {
@@ -64,6 +52,7 @@ pub(super) async fn for_issue(
         row,
         thread,
         parts,
+        blockers,
         reports,
     }
     .wake();
@@ -93,6 +82,46 @@ pub(super) async fn for_issue(
     };
     // If the queue is full, the next look finds the turn unsent.
     had_room(Inbox::new(core, tenant).submit(submission).await).map(drop)
+}
+
+/// Returns these Issues with their phases, and the closed ones with their last comments.
+async fn with_results<'a>(
+    tenant: &Tenant,
+    names: &'a [String],
+    phases: &HashMap<String, IssuePhase>,
+) -> cadre_store::Result<Vec<Part<'a>>> {
+    let mut parts = Vec::new();
+    for (place, name) in names.iter().take(PARTS).enumerate() {
+        let phase = phases.get(name).copied().unwrap_or_default();
+        let has_result = is_closed(phase) && place < PART_RESULTS;
+        let last_comment = if has_result {
+            tenant.events(thread_of(name), 1).await?.pop()
+        } else {
+            None
+        };
+        parts.push(Part {
+            name,
+            phase,
+            last_comment,
+        });
+    }
+    Ok(parts)
+}
+
+/// Returns the Issues that this one waited for, in the turn in which their results are news.
+fn resolved_blockers(row: &IssueRow, phases: &HashMap<String, IssuePhase>) -> Vec<String> {
+    let is_a_start = |reason: &String| {
+        [reasons::BLOCKERS_RESOLVED, reasons::ASSIGNED].contains(&reason.as_str())
+    };
+    if !row.progress.turn.reasons.iter().any(is_a_start) {
+        return Vec::new();
+    }
+    let mut names = row.spec.blocked_by.clone().unwrap_or_default();
+    names.extend_from_slice(&row.progress.waited_for);
+    names.retain(|name| phases.get(name) == Some(&IssuePhase::Done));
+    names.sort();
+    names.dedup();
+    names
 }
 
 /// No session of a chat has a key that begins so. Other work that had this name is no part of the

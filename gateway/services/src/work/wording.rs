@@ -30,6 +30,8 @@ pub(super) struct Situation<'a> {
     /// The newest comment comes first.
     pub(super) thread: &'a [LogEntry],
     pub(super) parts: Vec<Part<'a>>,
+    /// The Issue waited for these, which are now done.
+    pub(super) blockers: Vec<Part<'a>>,
     /// This is what the agent's sub-agents have reported since its last turn.
     pub(super) reports: Vec<String>,
 }
@@ -77,7 +79,8 @@ impl Situation<'_> {
         let mut paragraphs = vec![self.task()];
         paragraphs.extend(self.background());
         paragraphs.extend(self.promises());
-        paragraphs.extend(self.parts());
+        paragraphs.extend(self.others("It waited for", &self.blockers));
+        paragraphs.extend(self.others("Its parts", &self.parts));
         paragraphs.extend(self.comments());
         paragraphs.extend(self.reports.iter().cloned());
         paragraphs.extend(self.context());
@@ -87,6 +90,22 @@ impl Situation<'_> {
 
     fn assignee(&self) -> &str {
         self.row.progress.assignee.as_deref().unwrap_or("nobody")
+    }
+
+    /// Names the agent or the person who has the Issue.
+    fn holder(&self) -> &str {
+        match &self.row.progress.assignee_user {
+            Some(user) => self.view.person_name(user),
+            None => self.assignee(),
+        }
+    }
+
+    /// A person whom the Company lists is named, so that the agent can mention them.
+    fn signature(&self, said: &LogEntry) -> String {
+        match self.view.person_of(&said.actor) {
+            Some(person) if said.actor_type == "user" => format!("{} of the board", person.name),
+            _ => author(said).into(),
+        }
     }
 
     fn role(&self) -> Role {
@@ -148,7 +167,7 @@ impl Situation<'_> {
                 format!(
                     "There is news on the issue {name}, which is {} and with {}: {title}",
                     phase_name(progress.phase),
-                    self.assignee()
+                    self.holder()
                 )
             }
         };
@@ -201,7 +220,8 @@ impl Situation<'_> {
         paragraphs
     }
 
-    fn parts(&self) -> Option<String> {
+    /// Lists other Issues, each with its result.
+    fn others(&self, heading: &str, issues: &[Part]) -> Option<String> {
         let line = |Part {
                         name,
                         phase,
@@ -217,7 +237,7 @@ impl Situation<'_> {
             let result = last_comment.as_ref().map(|said| {
                 format!(
                     "\nIts last comment, by {}:\n{}",
-                    author(said),
+                    self.signature(said),
                     excerpt(body(said))
                 )
             });
@@ -227,11 +247,11 @@ impl Situation<'_> {
                 result.unwrap_or_default()
             )
         };
-        if self.parts.is_empty() {
+        if issues.is_empty() {
             return None;
         }
-        let lines = String::from_iter(self.parts.iter().map(line));
-        Some(format!("Its parts:{lines}"))
+        let lines = String::from_iter(issues.iter().map(line));
+        Some(format!("{heading}:{lines}"))
     }
 
     /// The agent's own comments are in its conversation already, and a failed run is nothing that
@@ -247,7 +267,11 @@ impl Situation<'_> {
             } else {
                 "A comment"
             };
-            format!("{kind}, from {}:\n{}", author(said), quoted(body(said)))
+            format!(
+                "{kind}, from {}:\n{}",
+                self.signature(said),
+                quoted(body(said))
+            )
         })
     }
 

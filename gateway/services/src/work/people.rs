@@ -1,0 +1,156 @@
+//! Tells people, through the Company's `notify`, that an Issue is theirs or mentions them.
+
+use std::collections::HashMap;
+
+use cadre_core::Core;
+use cadre_crds::{IssuePhase, Notify, NotifyEvent};
+use cadre_protocol::quoted;
+use cadre_rules::{
+    CompanyView,
+    channels::Target,
+    issues::{Hindrance, Mention},
+};
+use cadre_store::{IssueRow, LogEntry, Result, Tenant};
+
+use super::{thread_of, wording::one_line};
+use crate::{
+    chats,
+    outbox::{Content, NOTIFY_KEY},
+};
+
+/// A notification quotes this much of a description or a comment.
+const QUOTE_CHARS: usize = 1500;
+/// The comment of a mention is looked for among this many of the newest.
+const COMMENTS: u16 = 256;
+
+pub(super) struct Notifier<'a> {
+    pub(super) core: &'a Core,
+    pub(super) tenant: &'a Tenant,
+    pub(super) view: &'a CompanyView,
+    pub(super) namespace: &'a str,
+}
+
+/// Sets other people's words apart from Cadre's own.
+fn quote(text: &str) -> String {
+    quoted(&format!("{:.QUOTE_CHARS$}", text.trim()))
+}
+
+impl Notifier<'_> {
+    /// Sends what people have yet to hear of the Issue, and notes in its row what has been sent.
+    pub(super) async fn tell_people(
+        &self,
+        row: &mut IssueRow,
+        phases: &HashMap<String, IssuePhase>,
+    ) -> Result<()> {
+        if self.tell_assignee(row, phases).await? {
+            let news = &mut row.progress.people_news;
+            news.told_handover = news.handovers;
+        }
+        let mentions = std::mem::take(&mut row.progress.people_news.mentions);
+        if mentions.is_empty() {
+            return Ok(());
+        }
+        let thread = self.tenant.events(thread_of(&row.name), COMMENTS).await?;
+        for mention in mentions {
+            if !self.tell_mentioned(row, &mention, &thread).await? {
+                row.progress.people_news.mentions.push(mention);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the person is now told. That waits until they can start.
+    async fn tell_assignee(
+        &self,
+        row: &IssueRow,
+        phases: &HashMap<String, IssuePhase>,
+    ) -> Result<bool> {
+        let Some(user) = row.progress.untold_person() else {
+            return Ok(false);
+        };
+        let name = &row.name;
+        let hindrance = self.view.hindrance(name, |name| phases.get(name).copied());
+        let recipients = self.recipients(NotifyEvent::Assignment, user);
+        if recipients.is_empty() || hindrance.as_ref().is_some_and(Hindrance::holds_a_person) {
+            return Ok(false);
+        }
+        let from = row.filed_by.as_ref().map(|agent| format!(", from {agent}"));
+        let text = format!(
+            "**Issue {name}** is for {}{}.\n\n`cadre issue done {name} -m TEXT -n {}`\n\n{}",
+            self.view.person_name(user),
+            from.unwrap_or_default(),
+            self.namespace,
+            quote(&format!(
+                "{}\n\n{}",
+                one_line(&row.spec.title),
+                row.spec.description.as_deref().unwrap_or_default()
+            ))
+        );
+        let uid = row.progress.uid.as_deref().unwrap_or(name);
+        let key = format!("assignment/{uid}/{}", row.progress.people_news.handovers);
+        self.send(&recipients, &key, text).await
+    }
+
+    /// Returns whether the mention is dealt with.
+    async fn tell_mentioned(
+        &self,
+        row: &IssueRow,
+        Mention { user, comment }: &Mention,
+        thread: &[LogEntry],
+    ) -> Result<bool> {
+        let Some(said) = thread.iter().find(|said| said.id.to_string() == *comment) else {
+            return Ok(true);
+        };
+        let author = match said.actor_type.as_str() {
+            "user" => self.view.person_name(&said.actor),
+            _ => &said.actor,
+        };
+        let name = &row.name;
+        let text = format!(
+            "**Issue {name}** has a comment from {author} that mentions {}.\n\n\
+             `cadre issue comment {name} TEXT -n {}`\n\n{}",
+            self.view.person_name(user),
+            self.namespace,
+            quote(said.details["body"].as_str().unwrap_or_default())
+        );
+        let recipients = self.recipients(NotifyEvent::Mention, user);
+        self.send(&recipients, &format!("mention/{comment}/{user}"), text)
+            .await
+    }
+
+    fn recipients(&self, event: NotifyEvent, user: &str) -> Vec<&Notify> {
+        let is_this_user = |name: &String| {
+            let person = self.view.find_person(name);
+            person.is_some_and(|person| person.user == user)
+        };
+        let wants_it = |notify: &&Notify| {
+            notify.events.as_ref().is_none_or(|it| it.contains(&event))
+                && notify.person.as_ref().is_none_or(is_this_user)
+        };
+        let company = self.view.company.iter();
+        let all = company.flat_map(|company| company.spec.notify.iter().flatten());
+        all.filter(wants_it).collect()
+    }
+
+    /// Returns whether the text is on its way to all of them. Each gets one key once, so a later
+    /// try reaches only those who were missed.
+    async fn send(&self, recipients: &[&Notify], key: &str, text: String) -> Result<bool> {
+        let content = Content::Text(text);
+        let mut reached_all = true;
+        for notify in recipients {
+            let channel = self.view.channel(&notify.channel, None).ok();
+            let address = channel.and_then(|channel| {
+                chats::address(channel, &Target::parse(&channel.spec, &notify.to)).ok()
+            });
+            let Some(to) = address else {
+                reached_all = false;
+                continue;
+            };
+            let key = format!("{NOTIFY_KEY}{key}/{}", to.lane());
+            reached_all &= content
+                .send(self.core, self.tenant, self.namespace, &key, &to)
+                .await?;
+        }
+        Ok(reached_all)
+    }
+}
