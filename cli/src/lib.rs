@@ -283,3 +283,8 @@ pub fn main() -> ExitCode {
         _ => ExitCode::FAILURE,
     }
 }
+
+#[test]
+fn no_two_arguments_of_a_command_clash() {
+    <Command as clap::CommandFactory>::command().debug_assert();
+}

@@ -58,7 +58,9 @@ impl Reconciled for Issue {
 
         let report = Report::ready("Reconciled", "what it refers to exists");
         let report = match &hindrance {
-            Some(why @ Hindrance::Cycle(_)) => report.not_ready(why.into(), why, true),
+            Some(why @ (Hindrance::Cycle(_) | Hindrance::UntrustedPart(_))) => {
+                report.not_ready(why.into(), why, true)
+            }
             Some(
                 why @ (Hindrance::ProjectNotFound(_)
                 | Hindrance::AgentNotFound(_)

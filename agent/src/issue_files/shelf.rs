@@ -61,7 +61,9 @@ impl Shelf {
         // The agent may have made its workspace a repository.
         self.0.save(&format!("{FOLDER}/.gitignore"), "*\n")?;
         replace(&self.0.writable(&path_of(file))?, bytes, 0o644)?;
-        self.0.save(&marker_of(file), &file.id.to_string())
+        // The marker has the file's name, under which `save` may refuse plain text.
+        let marker = self.0.writable(&marker_of(file))?;
+        replace(&marker, file.id.to_string().as_bytes(), 0o644)
     }
 
     /// Returns the copies, with the one that was used last at the front.
@@ -136,6 +138,14 @@ mod tests {
         shelf.0.save(&path_of(&first), "edited").unwrap();
         assert!(shelf.renew(&first).unwrap());
         assert!(!shelf.renew(&file("a.txt")).unwrap());
+    }
+
+    #[test]
+    fn a_document_is_placed_like_any_file() {
+        let (_folder, shelf) = shelf();
+        let report = file("report.pdf");
+        shelf.put(&report, b"%PDF-1.7").unwrap();
+        assert!(shelf.renew(&report).unwrap());
     }
 
     #[test]

@@ -143,6 +143,18 @@ async fn check_out(
     Ok(git.with_folders(layout::mark_complete).await?)
 }
 
+/// Switches to the new branch of an Issue that was reopened, if that leaves no work behind. Returns
+/// whether it did.
+async fn begin_branch(git: &Git<'_>, branch: &str, start: &str) -> Result<bool, GitError> {
+    let has_work = !progress::changes(git, "no").await?.is_empty()
+        || progress::has_own_commits(git, &["HEAD"]).await?;
+    if has_work || git.has_refs(&refs::local(branch)).await? {
+        return Ok(false);
+    }
+    let switch = ["switch", "--quiet", "--no-track", "--create", branch, start];
+    Ok(git.in_worktree(&switch).await.is_ok())
+}
+
 /// Moves the worktree to `start` if that loses nothing. Returns a notice if the model must see to
 /// it.
 async fn catch_up(
@@ -151,7 +163,7 @@ async fn catch_up(
     start: &str,
 ) -> Result<Option<String>, GitError> {
     let branch = &worktree.branch;
-    if !progress::is_on_branch(git, branch).await? {
+    if !progress::is_on_branch(git, branch).await? && !begin_branch(git, branch, start).await? {
         return Ok(Some(format!(
             "Your worktree is not on the branch {branch}. Look at `git status`, and bring your \
              work back to that branch."

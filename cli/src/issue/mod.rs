@@ -43,7 +43,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         issue: Named,
         #[command(flatten)]
-        text: text::Comment,
+        text: text::CommentText,
         #[command(flatten)]
         attach: files::Attach,
     },
@@ -65,9 +65,8 @@ pub(crate) enum Command {
     Block {
         #[command(flatten)]
         issue: Named,
-        /// What is in the way.
-        #[arg(short = 'm', long)]
-        comment: Option<String>,
+        #[command(flatten)]
+        comment: text::Remark,
     },
     /// Close an Issue: accept an agent's result, or finish a person's or an unassigned one.
     Done {
@@ -268,7 +267,7 @@ impl Command {
                 (issue.issue, "is started")
             }
             Self::Block { issue, comment } => {
-                let change = json!({"status": "blocked", "comment": comment});
+                let change = json!({"status": "blocked", "comment": comment.read()?});
                 issue.call(Method::PATCH, &[], change).await?;
                 (issue.issue, "is blocked")
             }

@@ -34,7 +34,7 @@ pub(crate) struct Remark {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Comment {
+pub(crate) struct CommentText {
     /// `-` reads it from standard input.
     #[arg(required_unless_present = "comment_file")]
     text: Vec<String>,
@@ -67,7 +67,7 @@ impl Remark {
     }
 }
 
-impl Comment {
+impl CommentText {
     pub(super) fn read(self) -> Result<Option<String>> {
         let remark = Remark {
             comment: Some(self.text.join(" ")),
@@ -108,7 +108,7 @@ fn a_text_may_be_as_long_as_its_limit_and_no_longer() {
     };
     assert!(description(DESCRIPTION_CHARS).read().is_ok());
     assert!(description(DESCRIPTION_CHARS + 1).read().is_err());
-    let comment = |length| Comment {
+    let comment = |length| CommentText {
         text: vec!["x".repeat(length)],
         comment_file: None,
     };

@@ -113,7 +113,7 @@ async fn copy_all(
     ensure!(
         problems.is_empty(),
         "all else is done, but these were not copied; `cadre workspace` copies a workspace once \
-         its agent can run:\n{}",
+         its agent is Ready:\n{}",
         problems.join("\n")
     );
     Ok(())

@@ -18,6 +18,10 @@ pub enum Hindrance {
         "it and {0} wait for each other through parent and blockedBy; remove one of those links"
     )]
     Cycle(String),
+    #[error(
+        "it follows from an untrusted Trigger, so it cannot be a part of {0}; remove its parent"
+    )]
+    UntrustedPart(String),
     #[error("the Company has no project {0}; add it to its projects, or change the project")]
     ProjectNotFound(String),
     #[error(
@@ -175,6 +179,15 @@ impl Issues {
     /// A part has the mark of what it is part of, since its wake quotes that.
     pub fn untrusted(&self, name: &str) -> Option<Untrusted> {
         self.lineage(name).find_map(|issue| Untrusted::of(&**issue))
+    }
+
+    /// Refuses a link through which untrusted work would read what is above it.
+    pub fn check_parent(&self, name: &str, parent: &str) -> Result<(), Hindrance> {
+        let mark = self.untrusted(name);
+        if mark.is_some() && self.all.contains_key(parent) && mark != self.untrusted(parent) {
+            return Err(Hindrance::UntrustedPart(parent.into()));
+        }
+        Ok(())
     }
 
     pub fn project(&self, name: &str) -> Option<&str> {

@@ -107,14 +107,14 @@ pub fn access(spec: &RepositorySpec, agent: &Agent) -> RepositoryAccess {
     }
 }
 
-/// Returns an Issue's one branch. `earlier_turns` tells it from earlier work of the same name.
-pub fn branch_of(spec: &RepositorySpec, issue: &str, earlier_turns: u32) -> String {
+/// Returns an Issue's one branch. A `number` other than 0 tells it from earlier work of the same name.
+pub fn branch_of(spec: &RepositorySpec, issue: &str, number: u32) -> String {
     let prefix = spec.branch_prefix.as_deref().unwrap_or("cadre/");
     // Git takes no ref that ends in `.lock`, and no Issue's name has an underscore.
     let name = issue.replace(".lock", "_lock");
-    match earlier_turns {
+    match number {
         0 => format!("{prefix}{name}"),
-        turns => format!("{prefix}{name}_{turns}"),
+        _ => format!("{prefix}{name}_{number}"),
     }
 }
 

@@ -82,6 +82,9 @@ pub fn describe(caller: &Caller, approval: &Approval) -> ApprovalResponse {
     }
 }
 
+const UNTRUSTED_PROPOSAL: &str =
+    "An untrusted Trigger began this work, so a stranger may have steered what follows.";
+
 /// Puts `payload` into the proposal. What could not be carried out is refused now, while it can be
 /// mended.
 fn propose(caller: &Caller, spec: &mut ApprovalSpec, payload: &Value) -> ServiceResult<()> {
@@ -102,8 +105,19 @@ fn propose(caller: &Caller, spec: &mut ApprovalSpec, payload: &Value) -> Service
         .filter_map(|field| payload[field].as_str())
         .map(String::from)
         .chain(risks);
-    spec.rationale = Some(Vec::from_iter(said).join("\n\n"));
+    let is_untrusted = caller
+        .run()
+        .is_some_and(|run| run.provenance.party.untrusted().is_some());
+    let warning = is_untrusted.then(|| UNTRUSTED_PROPOSAL.to_owned());
+    spec.rationale = Some(Vec::from_iter(warning.into_iter().chain(said)).join("\n\n"));
     match spec.type_ {
+        // A hire's instructions would reach the owners' runs.
+        ApprovalType::HireAgent if is_untrusted => {
+            return Err(Denial::Forbidden(
+                "work that an outside event began cannot propose a hire",
+            )
+            .into());
+        }
         ApprovalType::HireAgent => {
             let mut hire: Hire = typed(payload)?;
             hire.reports_to = caller.name_in(hire.reports_to);

@@ -48,7 +48,7 @@ fn branch_for(row: &IssueRow, repository: &Repository, location: &Location) -> O
         Some(own) if own.url == location.clone_url => own.clone(),
         _ => OwnedBranch {
             url: location.clone_url.clone(),
-            name: branch_of(&repository.spec, &row.name, row.progress.earlier_turns),
+            name: branch_of(&repository.spec, &row.name, row.progress.branch_number()),
         },
     }
 }

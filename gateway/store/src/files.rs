@@ -65,25 +65,37 @@ impl Store {
         Ok(())
     }
 
-    /// Deletes the files of Issues that have been closed or gone for `days`. They stay while an
-    /// open Issue's spec names theirs, as its parent or a blocker, or while their parent is open.
+    /// Deletes the files of Issues that have been closed or gone for `days`. They stay while their
+    /// tree of parts has an Issue that is open, or that an open one waited for.
     pub async fn retain_files(&self, days: i32) -> Result<()> {
+        // The JSON is read as text, for the reason that `issue_parent` gives.
         let query = sqlx::query!(
-            r#"delete from files f
+            r#"with recursive
+               open as (select * from issues where listed and closed_at is null),
+               needed (tenant, name) as (
+                   select tenant, name from open
+                   union
+                   select tenant, blocker[1]
+                   from open, regexp_matches(
+                       concat(substring(spec from '"blockedBy":\[([^\]]*)\]'), ',',
+                           substring(progress from '"waitedFor":\[([^\]]*)\]')),
+                       '"([^"]+)"', 'g') blocker
+                   union
+                   select needed.tenant, kin.name
+                   from needed, lateral (
+                       select name from issues
+                       where tenant = needed.tenant and issue_parent(spec) = needed.name
+                       union all
+                       select issue_parent(spec) from issues
+                       where tenant = needed.tenant and name = needed.name) kin
+                   where kin.name is not null)
+               delete from files f
                where created_at < now() - make_interval(days => $1)
+                   and not exists (select from needed where tenant = f.tenant and name = f.issue)
                    and not exists (
-                       select from issues own
-                       left join issues parent
-                           on parent.tenant = own.tenant and parent.name = issue_parent(own.spec)
-                       where own.tenant = f.tenant and own.name = f.issue and (
-                           (own.listed and own.closed_at is null)
-                           or (parent.listed and parent.closed_at is null)
-                           or coalesce(own.closed_at, own.updated_at)
-                               > now() - make_interval(days => $1)))
-                   and not exists (
-                       select from issues other
-                       where other.tenant = f.tenant and other.listed and other.closed_at is null
-                           and strpos(other.spec, '"' || f.issue || '"') > 0)"#,
+                       select from issues
+                       where tenant = f.tenant and name = f.issue
+                           and coalesce(closed_at, updated_at) > now() - make_interval(days => $1))"#,
             days,
         );
         query.execute(&self.pool).await?;

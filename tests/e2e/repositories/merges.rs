@@ -109,3 +109,31 @@ async fn a_reviewer_sees_the_diff_and_cannot_push_and_manual_waits_for_a_person(
     let merged = project.forge.checkout().file("main", "page.txt");
     assert_eq!(merged.unwrap(), "BLUE");
 }
+
+#[tokio::test]
+async fn an_issue_that_is_reopened_after_its_merge_gets_a_new_branch_from_the_base() {
+    let project = Project::new(Kind::Github, json!({"merge": "auto"})).await;
+    project.open("paint", "page.txt", "GREY").await;
+    project
+        .forge
+        .end_check(&project.head("paint"), true, "All is well.")
+        .await;
+    project.await_merged_once("paint", 1).await;
+
+    let script = Script::new(&project.model, &deliver("page.txt", "BLUE"));
+    project
+        .company
+        .cadre(&["issue", "reopen", "paint"], "")
+        .await
+        .unwrap();
+    script.finish().await;
+    project
+        .company
+        .await_field("issues/paint", "/status/pullRequest/number", 2)
+        .await;
+    let second = project.forge.pull_requests().await.remove(1);
+    assert_eq!(second.branch, "cadre/paint_1");
+    let checkout = project.forge.checkout();
+    let commits_on_base = checkout.authors("main").len();
+    assert_eq!(checkout.authors(&second.branch).len(), commits_on_base + 1);
+}

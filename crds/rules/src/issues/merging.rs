@@ -87,14 +87,33 @@ impl Progress {
         self.holder = None;
     }
 
+    /// Hands in work that its author, or its reviewer if it has one, has said is done.
+    pub(super) fn pass(&mut self) {
+        self.submit();
+        if let Some(pull_request) = &mut self.pull_request {
+            pull_request.needs_board = false;
+        }
+    }
+
+    /// Returns the number that tells the Issue's branch from those of earlier work of its name.
+    pub fn branch_number(&self) -> u32 {
+        self.earlier_turns.max(self.merged_turns)
+    }
+
     /// A person has stepped in, so the count of fixes starts again. A pull request that is no longer
-    /// open is forgotten, so that further work gets a new one.
+    /// open is forgotten, so that further work gets a new one. After a merge that work also gets a
+    /// new branch, since a squash leaves the old one's commits looking unmerged.
     pub(super) fn restart_fixes(&mut self) {
         if is_closed(self.phase) {
             return;
         }
-        self.pull_request
+        let ended = self
+            .pull_request
             .take_if(|pull_request| !pull_request.is_open());
+        if ended.is_some_and(|ended| ended.state == PullRequestState::Merged) {
+            self.branch = None;
+            self.merged_turns = self.turn.number;
+        }
         if let Some(pull_request) = &mut self.pull_request {
             pull_request.fix_rounds = 0;
             pull_request.is_stuck = false;
@@ -122,12 +141,15 @@ impl Progress {
 
     /// Blocks the Issue, because the board has rejected its merge.
     pub fn reject_merge(&mut self) {
-        self.author = None;
+        self.assignee = self.author.take().or(self.assignee.take());
         self.phase = IssuePhase::Blocked;
+        self.holder = None;
+        self.turn.recalled = true;
     }
 
     /// Records a look at the pull request of an open Issue. Each fact is found only once.
     pub fn observe(&mut self, seen: &Observation, max_fix_rounds: u32) -> Option<Finding> {
+        let is_unfinished = !self.awaits_board_review();
         let pull_request = self.pull_request.as_mut()?;
         let was = std::mem::replace(&mut pull_request.state, seen.state);
         pull_request.move_head(seen.head_sha, seen.now);
@@ -142,10 +164,16 @@ impl Progress {
             }
             PullRequestState::Closed if was == seen.state => None,
             PullRequestState::Closed => {
+                pull_request.was_unfinished = is_unfinished;
                 self.submit();
                 self.turn.recalled = true;
                 self.halts += 1;
                 Some(Finding::Closed)
+            }
+            _ if pull_request.was_unfinished => {
+                pull_request.was_unfinished = false;
+                self.send_back(reasons::STATUS_CHANGED);
+                None
             }
             _ => {
                 pull_request.checks = seen.checks;
@@ -199,11 +227,12 @@ impl Progress {
             seen.checks == CheckState::None && seen.now - pull_request.head_since >= CHECKS_GRACE;
         let has_passed = seen.checks == CheckState::Passed;
         let is_clean = seen.has_conflict == Some(false) && !seen.changes_requested;
+        // A stranger may have steered untrusted work, so a person must look at it.
+        let needs_board = pull_request.needs_board || self.untrusted.is_some();
         match policy {
             _ if !is_clean || !(has_passed || has_no_checks) => MergeStep::Wait,
             MergePolicy::Manual => MergeStep::Wait,
-            // A stranger may have steered untrusted work, so a person must look at it.
-            MergePolicy::Auto if has_passed && self.untrusted.is_none() => MergeStep::Merge,
+            MergePolicy::Auto if has_passed && !needs_board => MergeStep::Merge,
             // Nothing has tried the commit, or the board wants to see it.
             _ => MergeStep::AskBoard,
         }
@@ -215,7 +244,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::issues::halts;
+    use crate::issues::{TurnEnd, halts};
 
     fn submitted() -> Progress {
         let mut progress = Progress::default();
@@ -332,6 +361,42 @@ mod tests {
             Some(Finding::Merged)
         );
         assert_eq!(progress.phase, IssuePhase::Done);
+    }
+
+    #[test]
+    fn work_that_a_reviewer_has_not_passed_is_never_merged_unasked() {
+        let passed = seen("a", CheckState::Passed, 0);
+        let with_reviewer = || {
+            let mut progress = submitted();
+            progress.assignee = Some("qa".into());
+            progress.turn.agent = "qa".into();
+            progress
+        };
+
+        let mut only_replied = with_reviewer();
+        only_replied.end_turn(TurnEnd::GaveResult(Some("qa")));
+        assert_eq!(
+            only_replied.merge_step(&passed, MergePolicy::Auto),
+            MergeStep::AskBoard
+        );
+        only_replied.pass();
+        assert_eq!(
+            only_replied.merge_step(&passed, MergePolicy::Auto),
+            MergeStep::Merge
+        );
+
+        let mut reopened = with_reviewer();
+        let closed = Observation {
+            state: PullRequestState::Closed,
+            ..seen("a", CheckState::None, 0)
+        };
+        reopened.observe(&closed, 3);
+        reopened.observe(&passed, 3);
+        assert_eq!(
+            reopened.merge_step(&passed, MergePolicy::Auto),
+            MergeStep::Wait
+        );
+        assert!(reopened.may_push("dev"));
     }
 
     proptest! {

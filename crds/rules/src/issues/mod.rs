@@ -22,6 +22,8 @@ pub use progress::{
 
 pub use pull_request::{OwnedBranch, PullRequest};
 
+use kube::ResourceExt;
+
 pub use crate::issue_graph::{Hindrance, Issues, filed_by};
 use crate::{CompanyView, Unavailable};
 
@@ -76,6 +78,11 @@ impl CompanyView {
         let issue = self.issues.all.get(name)?;
         if let Some(cycle) = self.issues.cycle(name) {
             return Some(cycle);
+        }
+        for above in self.issues.lineage(name).skip(1) {
+            if let Err(hindrance) = self.issues.check_parent(name, &above.name_any()) {
+                return Some(hindrance);
+            }
         }
         if let Some(project) = self.issues.project(name)
             && !self.has_project(project)

@@ -295,7 +295,7 @@ impl IssueEdit<'_> {
         }
         if to == Done && self.progress.awaits_merge() {
             return Err(Denial::Conflict(
-                "it is done when its pull request is merged; approve that, merge it on the forge, or cancel the issue",
+                "it is done when its pull request is merged; approve its Approval once it has one, merge it on the forge, or cancel the issue",
             ));
         }
         let Actor::Agent { name, .. } = self.actor else {
@@ -369,6 +369,9 @@ impl IssueEdit<'_> {
         progress.phase = to;
         progress.holder = None;
         progress.reason = Some(STATUS_CHANGED.into());
+        if is_closed(from) {
+            progress.restart_fixes();
+        }
         let has_pull_request = progress
             .pull_request
             .as_ref()
@@ -378,7 +381,7 @@ impl IssueEdit<'_> {
             && matches!(to, Done | InReview)
             && (reviewer.is_none() || (to == Done && !by_agent));
         match (from, to, self.actor) {
-            _ if has_pull_request && (passes_review || needs_no_review) => progress.submit(),
+            _ if has_pull_request && (passes_review || needs_no_review) => progress.pass(),
             (InProgress, ..)
                 if to == InReview || (to == Done && by_agent && reviewer.is_some()) =>
             {

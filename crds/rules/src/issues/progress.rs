@@ -79,6 +79,8 @@ pub struct Progress {
     /// This is what `waits_for` last began as, so that the wake can say how those ended.
     pub waited_for: Vec<String>,
     pub branch: Option<OwnedBranch>,
+    /// This is the number of the last turn before the Issue was reopened after a merge.
+    pub merged_turns: u32,
     pub pull_request: Option<PullRequest>,
     pub(super) idle_runs: u32,
     /// The assignee's next turn will be due for this reason.
@@ -311,6 +313,9 @@ impl Progress {
             || self.awaits_board_review()
         {
             return;
+        }
+        if let (TurnEnd::GaveResult(_), Some(pull_request)) = (&end, &mut self.pull_request) {
+            pull_request.needs_board = true;
         }
         match end {
             TurnEnd::Replied => (),

@@ -35,6 +35,10 @@ pub struct PullRequest {
     pub fix_rounds: u32,
     /// The author has not fixed a failed check or a conflict, so a person must step in.
     pub is_stuck: bool,
+    /// No agent that could pass the work has done so, so only the board may have it merged.
+    pub needs_board: bool,
+    /// It was closed before the agents had finished, so they go on if it is reopened.
+    pub was_unfinished: bool,
     /// The forge has reported a conflict in each look since this time.
     pub conflict_since: Option<DateTime<Utc>>,
     /// Each fact that has been acted on has a key here, so that none is acted on twice.

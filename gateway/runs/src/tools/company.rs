@@ -96,6 +96,9 @@ pub(super) fn issue_line(issue: &Summary) -> String {
         issue.assignee_name.as_deref().unwrap_or_default(),
     );
     state += &part(", stopped for ", issue.halt.as_deref().unwrap_or_default());
+    if issue.untrusted {
+        state += ", from an outside event";
+    }
     if issue.spent_cents > 0 {
         state += &format!(", cost {}", dollars(issue.spent_cents));
     }

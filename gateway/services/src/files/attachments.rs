@@ -135,7 +135,8 @@ pub async fn add(caller: &Caller, issue: &str, upload: Upload) -> ServiceResult<
         products::check_title(title)?;
     }
     let file = store(caller, Some(issue), &upload).await?;
-    if caller.is_agent() {
+    let holder = caller.issue(issue).await?.progress.assignee_user;
+    if caller.is_agent() || holder.as_ref() == Some(&caller.name) {
         products::add_file(caller, issue, &file, title).await?;
     }
     let details = json!({"name": file.name, "version": file.version, "sha256": file.sha256});

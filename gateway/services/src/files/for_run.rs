@@ -15,6 +15,7 @@ use crate::caller::Caller;
 const LISTED: usize = 200;
 
 /// A run gets files from these Issues.
+#[derive(Default)]
 struct Sources {
     /// This has the run's Issue and then all that it is part of, whose files are the task's input.
     lineage: Vec<String>,
@@ -23,19 +24,32 @@ struct Sources {
 }
 
 impl Sources {
+    /// No file passes between untrusted work and any other.
     async fn of(tenant: &Tenant, view: &CompanyView, issue: &str) -> Result<Self> {
-        let lineage = view.issues.lineage(issue).map(|above| above.name_any());
+        let mut lineage = Vec::from_iter(view.issues.lineage(issue).map(|above| above.name_any()));
+        let rows = tenant.issues(IssueFilter::Named(&lineage)).await?;
+        let Some(own) = rows.iter().find(|row| row.name == issue) else {
+            return Ok(Self::default());
+        };
+        let has_same_mark = |row: &IssueRow| row.progress.untrusted == own.progress.untrusted;
+        lineage.retain(|name| {
+            rows.iter()
+                .any(|row| row.name == *name && has_same_mark(row))
+        });
+
         let mut contributors = live_parts(tenant, issue).await?;
-        let own = view.issues.all.get(issue);
-        if let Some(names) = own.and_then(|own| own.spec.blocked_by.as_deref()) {
-            for blocker in tenant.issues(IssueFilter::Named(names)).await? {
+        let mut blockers = own.spec.blocked_by.clone().unwrap_or_default();
+        blockers.extend_from_slice(&own.progress.waited_for);
+        if !blockers.is_empty() {
+            for blocker in tenant.issues(IssueFilter::Named(&blockers)).await? {
                 let parts = live_parts(tenant, &blocker.name).await?;
                 contributors.push(blocker);
                 contributors.extend(parts);
             }
         }
+        contributors.retain(has_same_mark);
         Ok(Self {
-            lineage: lineage.collect(),
+            lineage,
             contributors,
         })
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cadre_core::error::{ServiceError, ServiceResult};
+use cadre_core::error::{ErrorKind, ServiceError, ServiceResult};
 use cadre_crds::{Budget, BudgetScope, BudgetSpec, Issue};
 use cadre_rules::budget::Limit;
 use kube::ResourceExt;
@@ -65,21 +65,35 @@ pub(super) async fn create_with_budget(
     let name = caller.dry_run().create(&issue).await?.name_any();
     issue.metadata.name = Some(name.clone());
     issue.metadata.generate_name = None;
-    let budget = caller.create(&budget_for(&name, cents)).await?;
-    let created = match wait_until_in_force(caller, &budget).await {
-        Ok(()) => uploads::create_with(caller, issue, upload_ids).await,
-        Err(error) => Err(error),
-    };
-    if created.is_ok() {
-        let details = json!({"limitCents": cents});
-        caller
-            .log("budget", &budget.name_any(), "updated", details)
-            .await?;
-    } else if caller.find::<Issue>(&name).is_none() {
-        // The first error is the one to report. A Budget that is left says `IssueNotFound`.
+    let budget = put_budget(caller, budget_for(&name, cents)).await?;
+    // The first error is the one to report. A Budget that is left says `IssueNotFound`.
+    if let Err(error) = wait_until_in_force(caller, &budget).await {
         let _ = caller.delete(&budget).await;
+        return Err(error);
+    }
+    let created = uploads::create_with(caller, issue, upload_ids).await;
+    match &created {
+        Ok(_) => {
+            let details = json!({"limitCents": cents});
+            caller
+                .log("budget", &budget.name_any(), "updated", details)
+                .await?;
+        }
+        // The API server gave no answer, or another request was quicker, so the Issue may exist.
+        Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Conflict) => (),
+        Err(_) => drop(caller.delete(&budget).await),
     }
     created
+}
+
+/// A deleted Issue of this name may have left its Budget, which then gets the new limit.
+async fn put_budget(caller: &mut Caller, budget: Budget) -> ServiceResult<Budget> {
+    match caller.find::<Budget>(&budget.name_any()) {
+        Some(left) if left.spec.scope == budget.spec.scope => {
+            caller.patch(&*left, json!(budget.spec)).await
+        }
+        _ => caller.create(&budget).await,
+    }
 }
 
 fn budget_for(issue: &str, cents: u32) -> Budget {

@@ -52,6 +52,10 @@ async fn check_links(
             "an issue has at most 64 blockers",
         ));
     }
+    if let Some(parent) = parent {
+        let checked = caller.view.issues.check_parent(name, parent);
+        checked.map_err(ServiceError::unprocessable)?;
+    }
     let mut open = Vec::new();
     for other in blockers.iter().map(String::as_str).chain(parent) {
         let done = caller.issue(other).await?.progress.phase == IssuePhase::Done;
@@ -312,6 +316,11 @@ pub async fn check_out(
     caller.check(permissions::CHECK_OUT_ISSUE).await?;
     if caller.name_of(&agent_id) != caller.name {
         return Err(Denial::Forbidden("an agent checks an issue out only for itself").into());
+    }
+    if !caller.may_work_on(name) {
+        return Err(
+            Denial::Conflict("only this issue's own run works on it; do not try again").into(),
+        );
     }
     // An issue that has just gone to someone outside the caller's line is a conflict all the same.
     let exists = caller.view.issues.all.contains_key(name);

@@ -35,6 +35,14 @@ impl Caller {
         self.reaches(row.progress.untrusted.as_ref()) && self.issue_edit(row).is_visible()
     }
 
+    /// An owner's run has private memory, so it does not take on untrusted work.
+    pub(super) fn may_work_on(&self, issue: &str) -> bool {
+        let is_marked = self
+            .run()
+            .is_some_and(|run| run.provenance.party.untrusted().is_some());
+        is_marked || self.view.issues.untrusted(issue).is_none()
+    }
+
     async fn row(&self, name: &str) -> ServiceResult<IssueRow> {
         // PostgreSQL's text holds no NUL.
         let mut row = self
@@ -69,12 +77,11 @@ impl Caller {
         let is_wanted =
             |issue: &Arc<cadre_crds::Issue>| issue.metadata.name.as_deref() == Some(name);
         let is_above = own.is_some_and(|own| self.view.issues.lineage(own).any(is_wanted));
-        if is_above {
-            return self.row(name).await;
-        }
-        if own.is_some_and(|own| self.view.issues.waits_for(own, name, |_| &[])) {
+        let is_awaited = own.is_some_and(|own| self.view.issues.waits_for(own, name, |_| &[]));
+        if is_above || is_awaited {
             let row = self.row(name).await?;
-            if row.progress.assignee_user.is_some() {
+            let is_readable = is_above || row.progress.assignee_user.is_some();
+            if is_readable && self.reaches(row.progress.untrusted.as_ref()) {
                 return Ok(row);
             }
         }

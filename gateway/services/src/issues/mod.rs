@@ -70,6 +70,8 @@ pub struct Summary {
     pub spent_cents: i64,
     /// This is the name of the Repository whose code it changes.
     repository: Option<String>,
+    /// It follows from the event of a Trigger that is not trusted, so a stranger wrote its text.
+    pub untrusted: bool,
     /// This is its branch, once that has been pushed.
     pub branch: Option<String>,
     pub pull_request: Option<PullRequestStatus>,
@@ -228,6 +230,7 @@ pub fn summary(caller: &Caller, row: &IssueRow) -> Summary {
         halt: progress.halt_reason().map(Into::into),
         repository: caller.view.repository_name_of(name).map(Into::into),
         branch: progress.branch.as_ref().map(|branch| branch.name.clone()),
+        untrusted: progress.untrusted.is_some(),
         pull_request: progress.pull_request.as_ref().map(PullRequest::status),
         spent_cents: Amount {
             nanos: seen.nanos,
@@ -349,15 +352,14 @@ pub async fn inbox(caller: &Caller) -> ServiceResult<Vec<Summary>> {
     caller.check(permissions::LIST_OWN_ISSUES).await?;
     let assignee_agent_id = Some(caller.name.clone());
     let status = Some("todo,in_progress,blocked".into());
-    list(
-        caller,
-        Filter {
-            assignee_agent_id,
-            status,
-            ..Filter::default()
-        },
-    )
-    .await
+    let filter = Filter {
+        assignee_agent_id,
+        status,
+        ..Filter::default()
+    };
+    let mut issues = list(caller, filter).await?;
+    issues.retain(|issue| caller.may_work_on(&issue.identifier));
+    Ok(issues)
 }
 
 #[derive(Deserialize, JsonSchema)]

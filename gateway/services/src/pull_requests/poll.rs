@@ -36,6 +36,11 @@ use crate::{
 /// A merge that the forge has just refused is tried again soon, since "try again later" passes.
 const MERGE_RETRY: Duration = Duration::from_secs(5);
 
+/// A run that has handed its work in has this long to end.
+const LAST_WORDS_SECONDS: f64 = 60.0;
+/// The Issue's thread is told of checks that take longer than this.
+const SLOW_CHECKS: TimeDelta = TimeDelta::hours(1);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NextPoll {
     After(Duration),
@@ -109,7 +114,8 @@ pub async fn poll(core: &Core, namespace: &str, issue: &str) -> ServiceResult<Ne
         return Ok(NextPoll::RARELY);
     };
     // The run that finished the work is still ending, and its last words come first.
-    if row.progress.awaits_merge() && row.progress.turn.is_open {
+    let has_just_changed = row.seen.quiet_seconds < LAST_WORDS_SECONDS;
+    if row.progress.awaits_merge() && row.progress.turn.is_open && has_just_changed {
         return Ok(NextPoll::SOON);
     }
     let view = core.cluster.view(namespace);
@@ -221,11 +227,18 @@ impl Poll<'_> {
         if let Some(finding) = self.row.progress.observe(&seen, max_fix_rounds(spec)) {
             self.tell(finding, forge, &look).await;
         }
+        if seen.state == PullRequestState::Merged {
+            let head = pushed.open.remote.branch_head(&pushed.branch).await?;
+            if head.is_some_and(|head| head != seen.head_sha) {
+                self.say(&wording::left_behind(&pushed.branch));
+            }
+        }
         let has_more_remarks = self.pass_on_remarks(&look.feedback);
         let decided = self.decision();
         if let Some(approval) = &decided {
             self.follow_refusal(approval);
         }
+        self.tell_what_is_awaited(&seen);
         if !self.save().await? {
             return Ok(NextPoll::SOON);
         }
@@ -336,6 +349,26 @@ impl Poll<'_> {
         has_more
     }
 
+    /// Says once for each commit what only someone on the forge can end.
+    fn tell_what_is_awaited(&mut self, seen: &Observation) {
+        let progress = &mut self.row.progress;
+        let awaits_merge = progress.awaits_merge();
+        let Some(pull_request) = progress.pull_request.as_mut().filter(|_| awaits_merge) else {
+            return;
+        };
+        let is_slow = seen.now - pull_request.head_since > SLOW_CHECKS;
+        let (subject, text) = if seen.changes_requested {
+            ("review", wording::AWAITS_REVIEW)
+        } else if seen.checks == CheckState::Pending && is_slow {
+            ("checks", wording::AWAITS_CHECKS)
+        } else {
+            return;
+        };
+        if pull_request.handle(&format!("awaits/{subject}/{}", seen.head_sha)) {
+            self.say(text);
+        }
+    }
+
     fn decision(&self) -> Option<std::sync::Arc<Approval>> {
         let pull_request = self.row.progress.pull_request.as_ref()?;
         approval::find(self.core, self.namespace, &self.row.name, pull_request)
@@ -351,7 +384,7 @@ impl Poll<'_> {
         );
         let key = format!("decision/{}", approval.uid().unwrap_or_default());
         if !is_refused
-            || !progress.awaits_merge()
+            || is_closed(progress.phase)
             || !progress
                 .pull_request
                 .as_mut()

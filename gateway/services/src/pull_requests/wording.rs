@@ -10,6 +10,15 @@ const FAILED_CHECKS: usize = 5;
 pub(super) const REMARKS_AT_ONCE: usize = 6;
 const REMARK_BYTES: usize = 4000;
 
+pub(super) const AWAITS_REVIEW: &str = "The merge waits until whoever asked for changes on the forge approves, or their review is dismissed.";
+pub(super) const AWAITS_CHECKS: &str = "The merge waits for a check that has not ended in an hour. It may need someone to start it on the forge.";
+
+pub(super) fn left_behind(branch: &str) -> String {
+    format!(
+        "The branch {branch} has commits that came after the merge, and are not merged. Reopen the issue if they are wanted."
+    )
+}
+
 fn one_line(text: &str) -> String {
     format!("{:.200}", text.replace(char::is_control, " "))
 }

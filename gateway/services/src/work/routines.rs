@@ -201,7 +201,8 @@ pub(crate) fn coalesce(routine: &Routine, open: &mut IssueRow) -> bool {
     let Some(assignee) = open.progress.assignee.clone() else {
         return false;
     };
-    if policy != ConcurrencyPolicy::CoalesceIfActive {
+    // Work that waits for its merge is finished, so a wake could do nothing.
+    if policy != ConcurrencyPolicy::CoalesceIfActive || open.progress.awaits_merge() {
         return false;
     }
     open.progress.wake(&assignee, "routine_coalesced");

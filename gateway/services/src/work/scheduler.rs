@@ -103,6 +103,12 @@ impl Round<'_> {
                     .await?;
                 // What the earlier work delivered keeps none of the new work's promises.
                 self.tenant.delete_products_of(name).await?;
+                for part in self.tenant.parts_of(name).await? {
+                    let is_open = |row: &IssueRow| row.listed && !is_closed(row.progress.phase);
+                    if !rows.get(&part).is_some_and(is_open) {
+                        self.tenant.delete_products_of(&part).await?;
+                    }
+                }
                 begun_again.push(name);
             }
         }

@@ -10,7 +10,7 @@ use cadre_rules::{
     issues::{is_closed, reasons},
     trust::{Origin, Party},
 };
-use cadre_store::{CostAttribution, IssueRow, LogEntry, Tenant};
+use cadre_store::{CostAttribution, IssueFilter, IssueRow, LogEntry, Tenant};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -41,9 +41,9 @@ pub(super) async fn for_issue(
     let name = &row.name;
     let thread = tenant.events(thread_of(name), COMMENTS + 1).await?;
     let wake = for_programs(core, &agent.namespace, row, &thread);
-    let parts = with_results(tenant, view.issues.children(name), phases).await?;
+    let parts = with_results(tenant, row, view.issues.children(name), phases).await?;
     let blockers = resolved_blockers(row, phases);
-    let blockers = with_results(tenant, &blockers, phases).await?;
+    let blockers = with_results(tenant, row, &blockers, phases).await?;
     let thread = &thread[..thread.len().min(COMMENTS.into())];
     let reports = subagents::reports(tenant, row).await?;
     let text = Situation {
@@ -84,16 +84,26 @@ pub(super) async fn for_issue(
     had_room(Inbox::new(core, tenant).submit(submission).await).map(drop)
 }
 
-/// Returns these Issues with their phases, and the closed ones with their last comments.
+/// Returns these Issues with their phases, and the closed ones with their last comments. No words
+/// pass between untrusted work and any other.
 async fn with_results<'a>(
     tenant: &Tenant,
+    own: &IssueRow,
     names: &'a [String],
     phases: &HashMap<String, IssuePhase>,
 ) -> cadre_store::Result<Vec<Part<'a>>> {
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let names = &names[..names.len().min(PARTS)];
+    let rows = tenant.issues(IssueFilter::Named(names)).await?;
     let mut parts = Vec::new();
-    for (place, name) in names.iter().take(PARTS).enumerate() {
+    for (place, name) in names.iter().enumerate() {
+        let has_other_mark =
+            |row: &IssueRow| row.name == *name && row.progress.untrusted != own.progress.untrusted;
+        let is_apart = rows.iter().any(has_other_mark);
         let phase = phases.get(name).copied().unwrap_or_default();
-        let has_result = is_closed(phase) && place < PART_RESULTS;
+        let has_result = is_closed(phase) && place < PART_RESULTS && !is_apart;
         let last_comment = if has_result {
             tenant.events(thread_of(name), 1).await?.pop()
         } else {
@@ -103,6 +113,7 @@ async fn with_results<'a>(
             name,
             phase,
             last_comment,
+            is_apart,
         });
     }
     Ok(parts)

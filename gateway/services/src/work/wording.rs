@@ -20,6 +20,8 @@ pub(super) struct Part<'a> {
     pub(super) name: &'a str,
     pub(super) phase: IssuePhase,
     pub(super) last_comment: Option<LogEntry>,
+    /// It is not trusted as the woken Issue is, so its title is left out.
+    pub(super) is_apart: bool,
 }
 
 /// This is an Issue, as the agent who is woken for it finds it.
@@ -226,7 +228,11 @@ impl Situation<'_> {
                         name,
                         phase,
                         last_comment,
+                        is_apart,
                     }: &Part| {
+            if *is_apart {
+                return format!("\n- {name} is {}", phase_name(*phase));
+            }
             let title = self
                 .view
                 .issues
