@@ -24,7 +24,8 @@ data:
     -- These may be waiting for an object that comes later in the same sync.
     local waiting = {
       AccountNotFound = true, AgentNotFound = true, BrokenChain = true, ManagerNotFound = true,
-      Progressing = true, ProjectNotFound = true, SecretNotFound = true, Unschedulable = true,
+      Progressing = true, ProjectNotFound = true, RepositoryNotFound = true, SecretNotFound = true,
+      Unschedulable = true,
     }
     if is("Stalled", "True") then
       return verdict("Degraded", "Stalled")
@@ -46,4 +47,6 @@ data:
   resource.customizations.health.cadre.dev_Company: *health
   resource.customizations.health.cadre.dev_Issue: *health
   resource.customizations.health.cadre.dev_Provider: *health
+  resource.customizations.health.cadre.dev_Repository: *health
   resource.customizations.health.cadre.dev_Routine: *health
+  resource.customizations.health.cadre.dev_Trigger: *health

@@ -97,11 +97,13 @@ def write_bombs():
     book.active["XFD1048576"] = "far"
     book.save("far-cell.xlsx")
 
-    with zipfile.ZipFile("report.docx") as report:
-        with zipfile.ZipFile("bomb.docx", "w", zipfile.ZIP_DEFLATED, compresslevel=9) as bomb:
-            for name in report.namelist():
-                padding = b" " * (129 << 20) if name == "word/document.xml" else b""
-                bomb.writestr(name, report.read(name) + padding)
+    with (
+        zipfile.ZipFile("report.docx") as report,
+        zipfile.ZipFile("bomb.docx", "w", zipfile.ZIP_DEFLATED, compresslevel=9) as bomb,
+    ):
+        for name in report.namelist():
+            padding = b" " * (129 << 20) if name == "word/document.xml" else b""
+            bomb.writestr(name, report.read(name) + padding)
 
     packer = zlib.compressobj(9)
     packed = b"".join(packer.compress(b" " * (1 << 20)) for _ in range(2048)) + packer.flush()

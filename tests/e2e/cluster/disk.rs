@@ -72,8 +72,9 @@ async fn a_full_volume_shows_and_can_be_freed_and_loses_no_history() {
         .await_condition("agents/main", "VolumeReady", " ")
         .await;
     model.will([Act::Say("Back")]);
-    assert_eq!(
-        (&*company.say("third").await, &*model.last().messages[0]),
-        ("Back", "user: first")
-    );
+    assert_eq!(company.say("third").await, "Back");
+    // The session is the one in which the last command filled the volume.
+    let history = model.last().messages;
+    assert_eq!(history[0], "user: go");
+    assert_has(history.concat(), "No space left");
 }

@@ -57,6 +57,16 @@ async fn argo_cd_judges_every_kind_and_state() {
                 "yearly",
                 json!({"schedule": "@yearly", "issue": {"title": "Review"}}),
             ),
+            (
+                "Repository",
+                "web",
+                json!({"url": "http://127.0.0.1:1/web.git"}),
+            ),
+            (
+                "Trigger",
+                "early",
+                json!({"label": {"repository": "late", "name": "cadre"}, "issue": {}}),
+            ),
             ("Budget", "all", json!({"limitTokens": 100})),
             ("Provider", "nowhere", json!({})),
             ("Agent", "paused", json!({"state": "paused"})),
@@ -77,7 +87,9 @@ async fn argo_cd_judges_every_kind_and_state() {
         ("channels/web", "True Reconciled", "Healthy"),
         ("companies/default", "True Reconciled", "Healthy"),
         ("issues/later", "True Reconciled", "Healthy"),
+        ("repositories/web", "True Reconciled", "Healthy"),
         ("routines/yearly", "True Reconciled", "Healthy"),
+        ("triggers/early", "False RepositoryNotFound", "Progressing"),
         ("providers/fake", "True Reconciled", "Healthy"),
         ("providers/nowhere", "False BaseUrlMissing", "Degraded"),
     ] {

@@ -32,7 +32,9 @@ async fn issues_of(company: &Company<'_>, user: &str) -> Vec<String> {
 #[tokio::test]
 async fn a_person_is_told_of_a_step_and_their_answer_reaches_the_agents_that_waited() {
     let (company, model, bot) = on_telegram(json!({"role": "ceo"})).await;
-    let notify = json!([{"channel": "bot", "to": bot.person(1), "person": "sam"}]);
+    let events = ["assignment", "mention", "question"];
+    let notify =
+        json!([{"channel": "bot", "to": bot.person(1), "person": "sam", "events": events}]);
     company
         .patch(
             "companies/default",

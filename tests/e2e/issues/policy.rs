@@ -68,7 +68,7 @@ async fn a_request_that_is_refused_in_one_part_changes_no_other() {
         .put(&[("Issue", "idea", json!({"title": "Old"}))])
         .await;
     super::await_phase(&company, "idea", "backlog").await;
-    let change = json!({"title": "New", "status": "done"});
+    let change = json!({"title": "New", "status": "in_review"});
     assert_eq!(
         Answer::of(company.api(Method::PATCH, "issues/~.idea").json(&change))
             .await

@@ -8,7 +8,7 @@ use cadre_harness::{
 use serde_json::json;
 
 use super::{PUSH, Project, branch_of, commit, exec};
-use crate::issues::{await_phase, set};
+use crate::issues::{await_phase, receipts::Saved, set};
 
 /// Commits and pushes the working folder's path, in a file that is named after its branch.
 const SIGN_THE_BRANCH: &str = r#"pwd > "$(basename "$(git branch --show-current)").txt" &&
@@ -32,6 +32,11 @@ async fn done_waits_for_the_push_and_the_pod_never_has_the_token() {
     await_phase(&project.company, "paint", "done").await;
     let pushed = project.forge.checkout().file("cadre/paint", "page.txt");
     assert_eq!(pushed.unwrap(), "BLUE");
+    let receipt = Saved::of(&project.company, "paint").await.statement().await;
+    assert_eq!(
+        receipt["subject"][1]["digest"]["gitCommit"],
+        project.head("paint")
+    );
     project.assert_no_leak().await;
 }
 

@@ -97,7 +97,7 @@ async fn a_bad_document_gets_an_error_and_the_agent_reads_the_next() {
     for (path, result) in [
         ("encrypted.docx", "read encrypted.docx: it is protected"),
         ("bomb.docx", "unpacks to more than is safe"),
-        ("bomb.pdf", "needs more memory"),
+        ("bomb.pdf", "decompressed bytes"),
         ("large.pdf", "larger than 64 MiB"),
         ("torn.xlsx", "[Part of this file could not be read"),
         ("budget.xlsx", "| Total |  | 1,600.00 |"),

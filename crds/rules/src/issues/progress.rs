@@ -79,6 +79,8 @@ pub struct Progress {
     /// This is what `waits_for` last began as, so that the wake can say how those ended.
     pub waited_for: Vec<String>,
     pub branch: Option<OwnedBranch>,
+    /// On plain Git, the branch had this commit when an agent last finished or passed the work.
+    pub finished_commit: Option<String>,
     /// This is the number of the last turn before the Issue was reopened after a merge.
     pub merged_turns: u32,
     pub pull_request: Option<PullRequest>,

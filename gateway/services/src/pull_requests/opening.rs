@@ -62,6 +62,13 @@ pub(crate) async fn before_finishing(
             body: comment.map(Into::into),
         };
         ensure_open(caller, row, &pushed, text).await?;
+    } else {
+        let head = pushed.open.remote.branch_head(&pushed.branch).await?;
+        let edit = caller.edit(&row.name, |issue_edit| {
+            issue_edit.progress.finished_commit.clone_from(&head);
+            Ok(Vec::new())
+        });
+        edit.await?;
     }
     Ok(())
 }

@@ -81,8 +81,12 @@ fn file_subject(file: &FileRow) -> Value {
 }
 
 fn commits(row: &IssueRow) -> Vec<Value> {
-    let Some(pull_request) = &row.progress.pull_request else {
-        return Vec::new();
+    let progress = &row.progress;
+    let Some(pull_request) = &progress.pull_request else {
+        let finished = progress.branch.iter().zip(&progress.finished_commit);
+        let subjects = finished
+            .map(|(branch, sha)| json!({"name": branch.name, "digest": {"gitCommit": sha}}));
+        return subjects.collect();
     };
     let merge_sha = pull_request.merge_sha.as_deref().unwrap_or_default();
     let mut subjects = Vec::new();

@@ -87,7 +87,9 @@ function holdPlaces(list, source) {
     return shadow;
   };
   source.getElementById(list.id)?.prepend(...entries.map(successor));
-  return () => entries.forEach((entry, place) => entry.style.setProperty("min-height", `${heights[place]}px`));
+  return () => {
+    for (const [place, entry] of entries.entries()) entry.style.setProperty("min-height", `${heights[place]}px`);
+  };
 }
 
 /** @param {string} id @param {Document} source */
