@@ -15,7 +15,7 @@ use tokio::{
 
 use crate::{
     bus::{AgentId, TriggerId},
-    due_issues::{DueIssues, Selection},
+    due_issues::{DueIssues, IssueAlarms, Selection},
     remotes::RepositoryId,
 };
 
@@ -30,6 +30,8 @@ pub struct WorkQueue {
     pub budgets: Pending<String>,
     /// A turn may be due on these Issues, or on those that are linked to them.
     pub scheduling: DueIssues,
+    /// These Issues join `scheduling` when their time has come.
+    pub issue_alarms: IssueAlarms,
     /// The status of these Issues may be out of date.
     pub issue_statuses: DueIssues,
     /// The pull requests of these Repositories are to be looked at now.

@@ -134,10 +134,11 @@ pub async fn report(caller: &Caller, cost: Cost) -> ServiceResult<CostEvent> {
         .tenant
         .settle(call.id, Charge::Reported(tokens, nanos))
         .await?;
-    caller
-        .core
-        .bus
-        .publish(Event::Spent(caller.namespace.clone()));
+    let bus = &caller.core.bus;
+    bus.publish(Event::Spent(caller.namespace.clone()));
+    if let Some(issue) = &issue {
+        bus.issue_changed(&caller.namespace, issue);
+    }
     Ok(CostEvent { id: call.id, cost })
 }
 

@@ -28,7 +28,7 @@ const PROMPT: &str = "This is a heartbeat. Do what HEARTBEAT.md says. \
     If nothing needs anyone's attention, reply HEARTBEAT_OK.";
 
 /// Returns whether any agent of the company may have a timer.
-pub(super) fn has_timers(view: &CompanyView) -> bool {
+fn has_timers(view: &CompanyView) -> bool {
     let defaults = view
         .company
         .iter()

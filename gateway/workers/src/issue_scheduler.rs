@@ -42,7 +42,7 @@ impl Worker for IssueScheduler {
         {
             let leftovers = self.leftovers.remove(&namespace).unwrap_or_default();
             // An Issue that is named may have been the last one, and be deleted.
-            if !due.names.is_empty() || may_have_work(core, &namespace) {
+            if due.has_named_any || may_have_work(core, &namespace) {
                 self.busy.insert(namespace.clone());
                 let round = schedule(core.clone(), namespace, due, leftovers);
                 self.rounds.push(round.boxed());
@@ -77,7 +77,7 @@ async fn schedule(
     due: Selection,
     mut leftovers: Leftovers,
 ) -> (String, Leftovers) {
-    let names = due.names.clone();
+    let has_named_any = due.has_named_any;
     let scheduled = work::schedule(&core, &namespace, due, &mut leftovers).await;
     // A namespace that is being deleted has nothing left to try again for.
     if let Err(error) = scheduled
@@ -92,7 +92,7 @@ async fn schedule(
         tracing::warn!(namespace, error, "cannot give out work; trying again");
         sleep(RETRY).await;
         let again = Selection {
-            names,
+            has_named_any,
             ..Selection::all()
         };
         core.work_queue.scheduling.add(&namespace, again);

@@ -1,6 +1,10 @@
 //! Publishes each Issue's progress, and deletes the closed Issues that Cadre itself filed.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use cadre_core::{
     Core,
@@ -44,16 +48,26 @@ impl Worker for IssueStatus {
     async fn work(&mut self, core: &Arc<Core>) -> Result<(), WorkerError> {
         for (namespace, due) in core.work_queue.issue_statuses.take() {
             let writes = self.writes.entry(namespace.clone()).or_default();
-            let planned = plan_writes(core, &namespace, due, writes).await;
-            self.must_rest |= planned.is_err();
-            retry_if_failed(core, &namespace, planned, writes);
+            if let Err(error) = plan_writes(core, &namespace, due, writes).await {
+                tracing::warn!(namespace, %error, "cannot read progress; trying again");
+                // After a round over all of the company's Issues, its writes are planned afresh.
+                writes.clear();
+                core.work_queue.work_may_be_due(&namespace);
+                self.must_rest = true;
+            }
         }
         self.writes.retain(|_, writes| !writes.is_empty());
         self.must_rest |= !self.writes.is_empty();
         for (namespace, writes) in &mut self.writes {
-            if let Some((name, write)) = writes.shift_remove_index(0) {
-                let written = carry_out(core, namespace, &name, write).await;
-                retry_if_failed(core, namespace, written, writes);
+            if let Some((name, write)) = writes.shift_remove_index(0)
+                && let Err(error) = carry_out(core, namespace, &name, write).await
+            {
+                tracing::warn!(namespace, issue = name, %error, "cannot publish progress; trying again");
+                // A write that is always refused must not hold up those of the other Issues.
+                core.work_queue
+                    .issue_alarms
+                    .set(namespace, &name, Instant::now());
+                core.status.pace().await;
             }
         }
         Ok(())
@@ -67,20 +81,6 @@ impl Worker for IssueStatus {
             sleep(REST).await;
         }
         core.work_queue.issue_statuses.added().await;
-    }
-}
-
-/// After a round over all of the company's Issues, its writes are planned afresh.
-fn retry_if_failed(
-    core: &Core,
-    namespace: &str,
-    result: Result<(), WorkerError>,
-    writes: &mut IndexMap<String, Write>,
-) {
-    if let Err(error) = result {
-        tracing::warn!(namespace, %error, "cannot publish progress; trying again");
-        writes.clear();
-        core.work_queue.work_may_be_due(namespace);
     }
 }
 

@@ -1,20 +1,18 @@
 //! Has the scheduler look at companies for what time alone changes.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use cadre_core::{
     Core,
     due_issues::Selection,
     supervisor::{Placement, Registration, Worker, WorkerError},
 };
-use cadre_crds::Issue;
-use cadre_rules::{CompanyView, issues::is_closed};
-use kube::ResourceExt;
 use tokio::time::sleep;
 
-use crate::heartbeats::has_timers;
-
-/// Heartbeat timers are this exact.
+/// An Issue's alarm is this exact.
 const TICK: Duration = Duration::from_secs(5);
 /// All of a company's Issues are looked at once in this many ticks, which is five minutes.
 const TICKS_A_SWEEP: u32 = 60;
@@ -31,14 +29,14 @@ impl Worker for IssueTimers {
     const RUNS_ON: Placement = Placement::Leader;
 
     async fn work(&mut self, core: &Arc<Core>) -> Result<(), WorkerError> {
+        let queues = &core.work_queue;
+        for (namespace, name) in queues.issue_alarms.take_due(Instant::now()) {
+            queues.scheduling.add(&namespace, Selection::named([name]));
+        }
         self.ticks = (self.ticks + 1) % TICKS_A_SWEEP;
-        for namespace in core.cluster.directory.issues.namespaces() {
-            let view = core.cluster.view(&namespace);
-            if self.ticks == 0 {
-                core.work_queue.work_may_be_due(&namespace);
-            } else if has_timers(&view) {
-                let timed = with_timers(core, &namespace, &view);
-                core.work_queue.scheduling.add(&namespace, timed);
+        if self.ticks == 0 {
+            for namespace in core.cluster.directory.issues.namespaces() {
+                queues.work_may_be_due(&namespace);
             }
         }
         Ok(())
@@ -47,19 +45,4 @@ impl Worker for IssueTimers {
     async fn wait(&mut self, _: &Core) {
         sleep(TICK).await;
     }
-}
-
-/// Selects the open Issues whose assignee has a heartbeat.
-fn with_timers(core: &Core, namespace: &str, view: &CompanyView) -> Selection {
-    let agents = view.agents.iter();
-    let timed = agents.filter(|(_, agent)| view.settings(agent).heartbeat.is_some());
-    let timed = HashSet::<&String>::from_iter(timed.map(|(name, _)| name));
-    let has_timer = |issue: &Arc<Issue>| {
-        let runtime = issue.status.as_ref().and_then(|it| it.runtime.as_ref());
-        let open = runtime.filter(|runtime| !is_closed(runtime.phase));
-        let assignee = open.and_then(|runtime| runtime.assignee.as_ref());
-        assignee.is_some_and(|assignee| timed.contains(assignee))
-    };
-    let issues = core.cluster.directory.issues.within(namespace).into_iter();
-    Selection::named(issues.filter(has_timer).map(|issue| issue.name_any()))
 }

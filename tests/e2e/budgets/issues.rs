@@ -47,6 +47,9 @@ async fn parts_that_race_stop_at_the_limit_while_other_work_goes_on() {
     let earlier = json!({"agentId": "main", "provider": "outside", "model": "painter", "costCents": 40, "issueId": "middle"});
     let report = company.api(Method::POST, "companies/~/cost-events");
     assert!(Answer::of(report.json(&earlier)).await.status < 300);
+    company
+        .await_field("issues/middle", "/status/spentCents", 40)
+        .await;
 
     budget(
         &company,

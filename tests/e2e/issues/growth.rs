@@ -87,3 +87,55 @@ async fn turns_that_find_the_queue_full_go_out_as_it_empties_with_the_urgent_fir
     let clear = "delete from inbox where tenant = $1 and resume_at is not null";
     assert_eq!(company.sql(clear).await, 999);
 }
+
+#[tokio::test]
+async fn a_status_that_is_refused_holds_up_no_other_and_is_written_later() {
+    let (company, _model) = Company::staffed(API, json!({})).await;
+    let name = &company.name;
+    let rule = json!({"apiGroups": ["cadre.dev"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["issues/status"]});
+    let allowed = format!("request.namespace != '{name}' || request.name != 'issue-000'");
+    let object = |kind: &str, spec: Value| {
+        let metadata = json!({"name": name});
+        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec})
+    };
+    let items = [
+        object(
+            "ValidatingAdmissionPolicy",
+            json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": allowed}]}),
+        ),
+        object(
+            "ValidatingAdmissionPolicyBinding",
+            json!({"policyName": name, "validationActions": ["Deny"]}),
+        ),
+    ];
+    let policy = json!({"apiVersion": "v1", "kind": "List", "items": items});
+    company.apply(&policy.to_string()).await;
+    let parked = json!({"title": "Later", "backlog": true});
+    company.apply(&issues(1, |_| parked.clone())).await;
+    let write = [
+        "patch",
+        "issue/issue-000",
+        "--subresource=status",
+        "--type=merge",
+        "--dry-run=server",
+        "-p",
+        r#"{"status":{}}"#,
+    ];
+    let is_refused = async || company.kubectl(&write).await.is_err();
+    until("whether the policy is in force", true, is_refused).await;
+
+    company
+        .apply(&issues(5, |_| json!({"title": "Now", "cancelled": true})))
+        .await;
+    for number in 1..5 {
+        await_phase(&company, &format!("issue-{number:03}"), "cancelled").await;
+    }
+    assert_ne!(
+        company.get("issues/issue-000").await["status"]["phase"],
+        "cancelled"
+    );
+
+    let kinds = "validatingadmissionpolicybinding,validatingadmissionpolicy";
+    company.kubectl(&["delete", kinds, name]).await.unwrap();
+    await_phase(&company, "issue-000", "cancelled").await;
+}

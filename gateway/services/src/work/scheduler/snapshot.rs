@@ -1,6 +1,9 @@
 //! Reads what an Issue's turn needs to know of the other Issues.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use cadre_crds::IssuePhase;
 use cadre_rules::{
@@ -60,13 +63,7 @@ impl Snapshot {
     }
 
     pub(super) fn context_of(&self, view: &CompanyView, row: &IssueRow) -> IssueContext {
-        let assignee = row
-            .progress
-            .assignee
-            .as_ref()
-            .and_then(|name| view.agents.get(name))
-            .filter(|_| !is_closed(row.progress.phase));
-        let timer = assignee.and_then(|agent| view.settings(agent).heartbeat);
+        let timer = heartbeat_of(view, row);
         let children = view.issues.children(&row.name);
         let phase_of = |name: &str| self.phases.get(name).copied();
         IssueContext {
@@ -78,6 +75,15 @@ impl Snapshot {
             timer_due: timer.is_some_and(|every| row.seen.quiet_seconds >= every.as_secs_f64()),
         }
     }
+}
+
+/// Returns how long the Issue may be quiet until its assignee is woken, if that has a heartbeat.
+pub(super) fn heartbeat_of(view: &CompanyView, row: &IssueRow) -> Option<Duration> {
+    if is_closed(row.progress.phase) {
+        return None;
+    }
+    let assignee = view.agents.get(row.progress.assignee.as_ref()?)?;
+    view.settings(assignee).heartbeat
 }
 
 /// Returns the allowances of these Issues that have stopped their work, and have not been raised

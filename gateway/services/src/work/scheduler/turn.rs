@@ -1,5 +1,7 @@
 //! Advances one Issue, and sends or recalls its turn.
 
+use std::time::{Duration, Instant};
+
 use cadre_core::{
     Core,
     bus::{AgentId, Event},
@@ -10,10 +12,13 @@ use cadre_rules::{
     CompanyView,
     issues::{IssueContext, halts, is_closed},
 };
-use cadre_store::{IssueFilter, IssueRow, LogEntry, MessageState};
+use cadre_store::{IssueRow, LogEntry, MessageState};
 use serde_json::json;
 
-use super::{Round, scope, snapshot::Snapshot};
+use super::{
+    Round, scope,
+    snapshot::{Snapshot, heartbeat_of},
+};
 use crate::work::{HALTED, event, people::Notifier, recalled, requester, turn_end, wake};
 
 /// An Issue that an outage stopped is tried again at the first look after this. There is a look at
@@ -59,6 +64,11 @@ impl Round<'_> {
             if !is_reported || !are_told || waits_unnamed(&row) {
                 self.leftovers.watched.insert(row.name.clone());
             }
+            if let Some(every) = heartbeat_of(self.view, &row) {
+                let when = Instant::now() + until_heartbeat(every, row.seen.quiet_seconds);
+                let alarms = &self.core.work_queue.issue_alarms;
+                alarms.set(self.namespace, &row.name, when);
+            }
         }
         if !self.save(before, &row, entries).await? {
             // Whoever changed the row meanwhile has asked for another look.
@@ -75,13 +85,9 @@ impl Round<'_> {
         for held in snapshot.actions_of(row).filter(|held| !held.is_abandoned) {
             if held.assignee.as_deref() != row.progress.working_assignee() {
                 // The row may be older than the action.
-                let now = self
-                    .tenant
-                    .issues(IssueFilter::Named(held.issue.as_slice()))
-                    .await?;
+                let now = self.tenant.issue(&row.name).await?;
                 if now
-                    .iter()
-                    .any(|now| held.assignee.as_deref() != now.progress.working_assignee())
+                    .is_some_and(|now| held.assignee.as_deref() != now.progress.working_assignee())
                 {
                     self.tenant.withdraw_action(held.id).await?;
                 }
@@ -186,6 +192,13 @@ impl LastTurn {
     }
 }
 
+/// Returns how long it is until an Issue that has been quiet for `quiet_seconds` needs a look. One
+/// whose heartbeat is due has just had that look.
+fn until_heartbeat(every: Duration, quiet_seconds: f64) -> Duration {
+    let quiet = Duration::try_from_secs_f64(quiet_seconds).unwrap_or_default();
+    every.checked_sub(quiet).unwrap_or(every)
+}
+
 /// Says whether the Issue waits for something whose event will not name it. That is the renewal of
 /// an allowance that it shares, or the end of another message's run that has checked it out.
 fn waits_unnamed(row: &IssueRow) -> bool {
@@ -266,6 +279,14 @@ mod tests {
 
         row.progress.turn.recalled = true;
         assert!(!LastTurn::of(&row).is_unsent);
+    }
+
+    #[test]
+    fn the_next_look_is_when_the_heartbeat_is_due_or_a_whole_period_later() {
+        let every = Duration::from_secs(60);
+        for (quiet, wait) in [(-0.1, 60), (0.0, 60), (45.0, 15), (61.0, 60)] {
+            assert_eq!(until_heartbeat(every, quiet).as_secs(), wait, "{quiet}");
+        }
     }
 
     #[test]
