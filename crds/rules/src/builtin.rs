@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use cadre_crds::{MaxTokensField, ProviderApi};
 use serde::Deserialize;
 
-use crate::prices::Prices;
+use crate::prices::{Prices, Purpose};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -58,7 +58,7 @@ pub fn is_priced(reference: &str) -> bool {
     let builtin = BUILTINS.iter().find(|builtin| builtin.name == provider);
     builtin.is_some_and(|builtin| {
         Prices::default()
-            .find(&builtin.maker(model).base_url, model)
+            .find(&builtin.maker(model).base_url, model, Purpose::Chat)
             .is_some()
     })
 }
@@ -89,7 +89,7 @@ mod tests {
             let model = &row.quickstart_model;
             assert!(
                 Prices::default()
-                    .find(&row.maker(model).base_url, model)
+                    .find(&row.maker(model).base_url, model, Purpose::Chat)
                     .is_some(),
                 "{}/{model}",
                 row.name

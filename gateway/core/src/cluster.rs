@@ -249,17 +249,14 @@ impl Cluster {
         hex::encode(&Sha256::digest(versions.join(","))[..8])
     }
 
-    /// Returns the model that `reference` names, and the keys with which `agent` may call it.
-    pub fn model(
+    /// Returns the keys with which `agent` may call the model.
+    pub fn keys_to(
         &self,
-        view: &CompanyView,
+        model: &ResolvedModel,
         agent: &AgentId,
-        reference: Option<&str>,
-    ) -> Result<(ResolvedModel, Vec<Credential>), ModelProblem> {
-        let model = view.model(reference)?;
-        let keys = model.credentials(&agent.name, |namespace, key| {
+    ) -> Result<Vec<Credential>, ModelProblem> {
+        model.credentials(&agent.name, |namespace, key| {
             self.secret(namespace, &key.name, &key.key)
-        })?;
-        Ok((model, keys))
+        })
     }
 }

@@ -44,7 +44,7 @@ use cadre_core::{
     web::{ApiError, bearer, read_body},
 };
 use cadre_protocol::CALL_HEADER;
-use cadre_rules::{CompanyView, models::ResolvedModel};
+use cadre_rules::{CompanyView, models::ResolvedModel, settings::Settings};
 use cadre_services::allowance;
 use cadre_store::{RunInProgress, Tenant};
 use moka::sync::Cache;
@@ -109,6 +109,24 @@ pub(crate) struct Route {
     fence: String,
     fallback: Option<String>,
     path: String,
+}
+
+impl Route {
+    /// Returns the run's model, or the fallback that the route names.
+    fn model_of<'a>(&self, run: &'a RunInProgress) -> Option<&'a str> {
+        match &self.fallback {
+            Some(number) => Some(run.fallbacks.get(number.parse::<usize>().ok()?)?),
+            None => Some(&run.model),
+        }
+    }
+}
+
+fn embedding_model(view: &CompanyView, settings: &Settings) -> Result<ResolvedModel, ApiError> {
+    let Some(reference) = &settings.memory.embedding_model else {
+        let message = "set the agent's memory.embeddingModel";
+        return Err(ApiError::new(StatusCode::NOT_FOUND, "ModelNotSet", message));
+    };
+    Ok(view.embedding_model(reference)?)
 }
 
 /// A call is made for this agent and run.
@@ -208,31 +226,12 @@ pub(crate) async fn call(
     }
     let settings = view.settings(view.available(&caller.agent.name)?);
     let embeds = route.path == "v1/embeddings";
-    let no_model = || {
-        ApiError::new(
-            StatusCode::NOT_FOUND,
-            "ModelNotSet",
-            "set the agent's memory.embeddingModel",
-        )
+    let model = if embeds {
+        embedding_model(&view, &settings)?
+    } else {
+        view.model(Some(route.model_of(&run).ok_or_else(no_run)?))?
     };
-    let reference = match route.fallback {
-        _ if embeds => &view
-            .embedding_model(
-                settings
-                    .memory
-                    .embedding_model
-                    .as_ref()
-                    .ok_or_else(no_model)?,
-            )?
-            .reference(),
-        None => &run.model,
-        Some(number) => number
-            .parse()
-            .ok()
-            .and_then(|number: usize| run.fallbacks.get(number))
-            .ok_or_else(no_run)?,
-    };
-    let (model, keys) = core.cluster.model(&view, &caller.agent, Some(reference))?;
+    let keys = core.cluster.keys_to(&model, &caller.agent)?;
     let mut request = if embeds {
         Request::embedding(&body, &model)
     } else {

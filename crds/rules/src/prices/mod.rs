@@ -6,6 +6,7 @@ mod table;
 
 pub(crate) use audio::AudioPrice;
 use chrono::{DateTime, Utc};
+pub(crate) use table::Purpose;
 pub use table::{CONFIG_MAP, DATE_KEY, Listing, PriceTable, Prices, TABLE_KEY, TableError};
 
 /// No model reaches this count. Larger counts are clamped to it, so that sums cannot overflow.
@@ -155,7 +156,7 @@ mod tests {
     }
 
     fn listed(url: &str, model: &str) -> Tariff {
-        Tariff::Listed(Prices::default().find(url, model).unwrap())
+        Tariff::Listed(Prices::default().find(url, model, Purpose::Chat).unwrap())
     }
 
     #[test]
@@ -197,7 +198,10 @@ mod tests {
                 "gemini-4-neon",
             ),
         ] {
-            assert!(Prices::default().find(url, model).is_some(), "{model}");
+            assert!(
+                Prices::default().find(url, model, Purpose::Chat).is_some(),
+                "{model}"
+            );
         }
     }
 
@@ -208,8 +212,11 @@ mod tests {
         let rates = |date: &str| {
             let prices = Prices::with_hosts(PriceTable::read(&table.to_string(), date));
             ["claude-sonnet-4-6", "claude-haiku-4-5"].map(|model| {
-                let tariff =
-                    Tariff::Listed(prices.find("https://api.anthropic.com", model).unwrap());
+                let tariff = Tariff::Listed(
+                    prices
+                        .find("https://api.anthropic.com", model, Purpose::Chat)
+                        .unwrap(),
+                );
                 tariff.worst(0, 1, false, at()).unwrap()
             })
         };
@@ -237,18 +244,23 @@ mod tests {
             Prices::default()
                 .find(
                     "https://generativelanguage.googleapis.com/v1beta",
-                    "gemma-3"
+                    "gemma-3",
+                    Purpose::Chat
                 )
                 .is_none()
         );
         assert!(
             Prices::default()
-                .find("https://openrouter.ai/api/v1", "openrouter/auto")
+                .find(
+                    "https://openrouter.ai/api/v1",
+                    "openrouter/auto",
+                    Purpose::Chat
+                )
                 .is_none()
         );
         assert!(
             Prices::default()
-                .find("http://vllm:8000/v1", "gpt-5.4")
+                .find("http://vllm:8000/v1", "gpt-5.4", Purpose::Chat)
                 .is_none()
         );
         assert_eq!(
@@ -264,7 +276,7 @@ mod tests {
                 .find_provider(None, Some(url))
                 .unwrap();
             let models = provider.into_iter().flat_map(|provider| provider.models());
-            models.filter_map(move |model| Prices::default().find(url, model.id()))
+            models.filter_map(move |model| Prices::default().find(url, model.id(), Purpose::Chat))
         };
         let own = Tariff::Own(parse(
             json!({"input": 0.0001, "cacheRead": 7, "output": 1_000_000}),

@@ -33,6 +33,14 @@ pub enum TableError {
     Date,
 }
 
+/// Says what a model is called for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Chat,
+    /// Such a call has no output, and so needs no rate for it.
+    Embedding,
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct ModelKey {
     provider: String,
@@ -74,7 +82,7 @@ impl PriceTable {
         })
     }
 
-    fn find(self: &Arc<Self>, base_url: &str, model: &str) -> Option<Listing> {
+    fn find(self: &Arc<Self>, base_url: &str, model: &str, purpose: Purpose) -> Option<Listing> {
         let provider = self
             .calculator
             .find_provider(None, Some(base_url))
@@ -94,8 +102,8 @@ impl PriceTable {
         };
         let sample = listing.calculate(&one_of_each, DateTime::UNIX_EPOCH)?;
         // The table leaves a rate out both where it is zero and where it is not known.
-        let is_known =
-            (sample.input_price > 0.0 && sample.output_price > 0.0) || model.ends_with(":free");
+        let knows_output = sample.output_price > 0.0 || purpose == Purpose::Embedding;
+        let is_known = (sample.input_price > 0.0 && knows_output) || model.ends_with(":free");
         let key = ModelKey {
             provider: listing.provider.clone(),
             model: sample.model_id,
@@ -155,10 +163,10 @@ impl Prices {
         self.hosts.as_ref()?.as_ref().err()
     }
 
-    pub(crate) fn find(&self, base_url: &str, model: &str) -> Option<Listing> {
+    pub(crate) fn find(&self, base_url: &str, model: &str, purpose: Purpose) -> Option<Listing> {
         self.newest_first()
             .into_iter()
-            .find_map(|table| table.find(base_url, model))
+            .find_map(|table| table.find(base_url, model, purpose))
     }
 
     pub(crate) fn find_audio(

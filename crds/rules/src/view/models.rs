@@ -10,7 +10,7 @@ use crate::{
     clouds::{Bedrock, check_identity},
     endpoint::Endpoint,
     models::{DEFAULT_WINDOW_CAP, ModelProblem, ResolvedModel},
-    prices::{AudioPrice, Listing, Prices, Tariff},
+    prices::{AudioPrice, Listing, Prices, Purpose, Tariff},
     transcription::SpeechModel,
 };
 
@@ -42,8 +42,12 @@ fn listed_url(provider: &Provider, id: &str) -> Option<String> {
 }
 
 /// Looks the model up in the price tables.
-fn listing(prices: &Prices, provider: &Provider, id: &str) -> Option<Listing> {
-    prices.find(&listed_url(provider, id)?, id.trim_start_matches("models/"))
+fn listing(prices: &Prices, provider: &Provider, id: &str, purpose: Purpose) -> Option<Listing> {
+    prices.find(
+        &listed_url(provider, id)?,
+        id.trim_start_matches("models/"),
+        purpose,
+    )
 }
 
 impl CompanyView {
@@ -55,9 +59,12 @@ impl CompanyView {
     /// Resolves `reference`, which is split at its first slash. A bare name is an alias; or else a
     /// model of the default provider; or else a model of the one Provider that is known to have it.
     pub fn model(&self, reference: Option<&str>) -> Result<ResolvedModel, ModelProblem> {
-        let reference = reference.ok_or(ModelProblem::ModelNotSet)?;
+        self.resolve(reference.ok_or(ModelProblem::ModelNotSet)?, Purpose::Chat)
+    }
+
+    fn resolve(&self, reference: &str, purpose: Purpose) -> Result<ResolvedModel, ModelProblem> {
         let ModelRef { provider: name, id } = match reference.split_once('/') {
-            None => self.resolve_bare_name(reference)?,
+            None => self.resolve_bare_name(reference, purpose)?,
             Some(("", _) | (_, "")) => return Err(ModelProblem::ModelNotFound(reference.into())),
             Some((provider, id)) => ModelRef { provider, id },
         };
@@ -72,7 +79,7 @@ impl CompanyView {
         let is_shared = self.shared.contains_key(name);
         check_identity(provider, is_shared)?;
         let declared = declared(provider, id).cloned().unwrap_or_default();
-        let listing = listing(&self.prices, provider, id);
+        let listing = listing(&self.prices, provider, id, purpose);
         let own_window = declared.context_window.map(i32::unsigned_abs);
         let listed_window = listing.as_ref().and_then(|listing| listing.context_window);
         let default_price = provider.spec.default_price.map(Tariff::Own);
@@ -97,7 +104,7 @@ impl CompanyView {
     }
 
     pub fn embedding_model(&self, reference: &str) -> Result<ResolvedModel, ModelProblem> {
-        let model = self.model(Some(reference))?;
+        let model = self.resolve(reference, Purpose::Embedding)?;
         if model.endpoint.is_like_openai() {
             Ok(model)
         } else {
@@ -155,12 +162,16 @@ impl CompanyView {
         })
     }
 
-    fn resolve_bare_name<'a>(&'a self, word: &'a str) -> Result<ModelRef<'a>, ModelProblem> {
+    fn resolve_bare_name<'a>(
+        &'a self,
+        word: &'a str,
+        purpose: Purpose,
+    ) -> Result<ModelRef<'a>, ModelProblem> {
         let mut found: Vec<_> = self.aliased(word).collect();
         if found.is_empty() {
             let has_it = |provider: &Provider| {
                 declared(provider, word).is_some()
-                    || listing(&self.prices, provider, word).is_some()
+                    || listing(&self.prices, provider, word, purpose).is_some()
             };
             found = match self
                 .company
@@ -244,6 +255,21 @@ mod tests {
             ("local/org/big", 8192, false)
         );
         assert_eq!(model.endpoint.url("", false), "http://box/v1/messages");
+    }
+
+    #[test]
+    fn a_rate_for_input_alone_prices_embeddings_and_no_chat() {
+        let view = CompanyView::new(Objects {
+            providers: vec![object("openai", json!({}))],
+            ..Objects::default()
+        });
+        for reference in ["openai/text-embedding-3-small", "text-embedding-3-small"] {
+            let tariff = view.embedding_model(reference).unwrap().tariff.unwrap();
+            let two_cents = Some(20_000_000);
+            assert_eq!(tariff.worst(1_000_000, 0, false, Utc::now()), two_cents);
+        }
+        let for_chat = view.model(Some("openai/text-embedding-3-small")).unwrap();
+        assert!(for_chat.tariff.is_none());
     }
 
     #[test]

@@ -258,7 +258,8 @@ fn check_model(
         return Ok(());
     }
     let usable = |reference: Option<&str>| {
-        let (model, _) = core.cluster.model(view, agent, reference)?;
+        let model = view.model(reference)?;
+        core.cluster.keys_to(&model, agent)?;
         model.check_priced(&view.limits_on(model.is_shared, &agent.name, project))
     };
     let fallbacks = view.fallbacks_of(spec);

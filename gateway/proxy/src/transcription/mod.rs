@@ -63,7 +63,7 @@ impl Transcriber for ProviderTranscriber {
         let view = core.cluster.view(&agent.namespace);
         let speech = view.speech_model(&recording.setting.model, Utc::now())?;
         let model = &speech.model;
-        let (_, keys) = core.cluster.model(&view, agent, Some(&model.reference()))?;
+        let keys = core.cluster.keys_to(model, agent)?;
         let call = Call {
             core,
             tenant,
