@@ -108,6 +108,33 @@ async fn each_agent_of_a_delegation_is_told_its_task_first_and_only_its_own_move
 }
 
 #[tokio::test]
+async fn the_board_is_asked_once_when_a_manager_delegates_before_there_is_a_strategy() {
+    let (company, _ceo) = Company::staffed(API, json!({"role": "ceo"})).await;
+    let cto = employ(&company, "cto", json!({"reportsTo": "main"})).await;
+    let dev = employ(&company, "dev", json!({"reportsTo": "cto"})).await;
+    let file = |title| ("issue_create", json!({"title": title, "assignee": "dev"}));
+    cto.will(turn(&[file("One"), file("Two")]));
+    cto.will(turn(&[set("done")]));
+    dev.improvise(|_| Act::Call("", vec![set("done")]));
+    let whole = json!({"title": "Whole", "assignee": "cto"});
+    company.put(&[("Issue", "whole", whole)]).await;
+    company
+        .await_condition("issues/whole", "Workable", "True AwaitingApproval")
+        .await;
+    await_runs(&company, 1).await;
+
+    let approvals = company.get("approvals").await["items"].take();
+    assert_eq!(approvals.as_array().unwrap().len(), 1);
+    assert_has(
+        approvals[0]["spec"]["rationale"].as_str().unwrap(),
+        "cto has filed the Issue one",
+    );
+    let name = approvals[0]["metadata"]["name"].as_str().unwrap();
+    company.cadre(&["approve", name], "").await.unwrap();
+    await_phase(&company, "whole", "done").await;
+}
+
+#[tokio::test]
 async fn an_approved_strategy_does_not_wake_a_parent_that_can_only_wait() {
     let (company, boss) = Company::staffed(API, json!({"role": "ceo"})).await;
     let dev = employ(

@@ -68,6 +68,15 @@ impl CompanyView {
         !waived && !self.issues.strategy_approved
     }
 
+    /// Says whether this agent is told to propose the strategy. That is the CEO, or with no CEO any
+    /// agent that has no manager.
+    pub fn proposes_strategy(&self, agent: &str) -> bool {
+        match self.org.ceo() {
+            Some(ceo) => ceo == agent,
+            None => self.org.chain_of_command(agent).is_empty(),
+        }
+    }
+
     /// Returns what keeps the Issue from starting, whoever has it. `phase_of` gives other Issues'
     /// phases.
     pub fn hindrance(

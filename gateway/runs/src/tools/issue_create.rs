@@ -1,6 +1,6 @@
 //! `issue_create` files an Issue, as a part of the run's own if it has one.
 
-use cadre_core::{error::ServiceResult, principal::ActiveRun};
+use cadre_core::error::ServiceResult;
 use cadre_crds::Priority;
 use cadre_protocol::{Argument, Run, ToolDefinition, ToolName};
 use cadre_services::issues::{self, IssueResponse, NewIssue};
@@ -91,11 +91,12 @@ impl Tool for IssueCreate {
             ..NewIssue::default()
         };
         let issue = issues::create(&mut context.caller, new).await?;
-        Ok(describe(&issue, &context.run).into())
+        Ok(describe(&issue, context).into())
     }
 }
 
-fn describe(issue: &IssueResponse, run: &ActiveRun) -> String {
+fn describe(issue: &IssueResponse, context: &ToolContext) -> String {
+    let ToolContext { caller, run, .. } = context;
     let start = match &issue.hindrance {
         None if issue.summary.assignee_user_id.is_some() => {
             "It waits for that person, who may take hours or days.".into()
@@ -104,12 +105,12 @@ fn describe(issue: &IssueResponse, run: &ActiveRun) -> String {
         Some(why) if why.reason != "StrategyNotApproved" => {
             format!("It cannot start yet: {}.", why.message)
         }
-        Some(_) if run.agent.spec.reports_to.is_none() => {
+        Some(_) if caller.view.proposes_strategy(&caller.name) => {
             "It does not start until the board approves a strategy. \
             Send yours with request_approval, of the type approve_ceo_strategy."
                 .into()
         }
-        Some(_) => "It does not start until the board approves the CEO's strategy.".into(),
+        Some(_) => "It does not start until the board approves a strategy.".into(),
     };
     let next = match run.issue() {
         Some(_) => {

@@ -12,7 +12,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{AssigneeFields, IssueResponse, budget::create_with_budget, describe, people};
-use crate::{caller::Caller, files::uploads, permissions, work, writes::named_after};
+use crate::{
+    approvals::strategy, caller::Caller, files::uploads, permissions, work, writes::named_after,
+};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -209,6 +211,9 @@ pub(crate) async fn file(caller: &mut Caller, filing: Filing) -> ServiceResult<I
             json!({"title": row.spec.title}),
         )
         .await?;
+    if row.spec.assignee_user.is_none() {
+        strategy::ask_if_nobody_will(caller, &row.name).await;
+    }
     row.seen.created_at = chrono::Utc::now();
     row.seen.updated_at = chrono::Utc::now();
     Ok(describe(caller, &row))

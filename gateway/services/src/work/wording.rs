@@ -424,11 +424,11 @@ impl Situation<'_> {
                     .into(),
             );
             if view.holds_filed_issues() {
-                let whose = if view.org.ceo() == Some(self.agent) {
+                let whose = if view.proposes_strategy(self.agent) {
                     "your strategy, so send that with request_approval, of the type \
                      approve_ceo_strategy"
                 } else {
-                    "the CEO's strategy"
+                    "a strategy"
                 };
                 moves.push(format!(
                     "What you file starts only when the board has approved {whose}."
