@@ -21,7 +21,7 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{adopt, list, request};
+use super::{adopt, id_of, list, request};
 use crate::{
     connect::{self, Company, Target},
     output::{self, cell},
@@ -325,7 +325,7 @@ pub(super) async fn import(target: &Target, folder: &Path) -> Result<()> {
     for object in early {
         apply(object, &params).await?;
     }
-    adopt(&company, &id, &company.namespace).await?;
+    adopt(&company, id_of(&created), &company.namespace).await?;
     purge_interim_tenant(&company, &known).await;
     for object in others {
         apply(object, &params).await?;

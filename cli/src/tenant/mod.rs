@@ -70,9 +70,9 @@ async fn list(company: &Company) -> Result<Vec<Value>> {
     Ok(serde_json::from_value(list["data"].take())?)
 }
 
-async fn adopt(company: &Company, id: &str, namespace: &str) -> Result<()> {
-    let request =
-        request(company, Method::POST, &[id, "adopt"]).json(&json!({"namespace": namespace}));
+async fn adopt(company: &Company, id: i64, namespace: &str) -> Result<()> {
+    let request = request(company, Method::POST, &[&id.to_string(), "adopt"])
+        .json(&json!({"namespace": namespace}));
     company.json::<Value>(request).await?;
     Ok(writeln!(
         io::stdout(),
@@ -80,12 +80,16 @@ async fn adopt(company: &Company, id: &str, namespace: &str) -> Result<()> {
     )?)
 }
 
+fn id_of(tenant: &Value) -> i64 {
+    tenant["id"].as_i64().unwrap_or_default()
+}
+
 fn is_used(tenant: &Value) -> bool {
     !tenant["lastMessageAt"].is_null() || tenant["nanodollars"] != 0
 }
 
-/// Returns the id of the tenant that a namespace of this name once had.
-fn former(tenants: &[Value], namespace: &str) -> Result<String> {
+/// Returns the tenant that a namespace of this name once had.
+fn former<'a>(tenants: &'a [Value], namespace: &str) -> Result<&'a Value> {
     let mut found = Vec::from_iter(
         tenants
             .iter()
@@ -94,17 +98,34 @@ fn former(tenants: &[Value], namespace: &str) -> Result<String> {
     if found.iter().any(|tenant| is_used(tenant)) {
         found.retain(|tenant| is_used(tenant));
     }
-    let ids = Vec::from_iter(found.iter().map(|tenant| cell(&tenant["id"])));
-    match ids.as_slice() {
+    match found.as_slice() {
         [] => bail!(
             "no tenant without a namespace was named {namespace}; `cadre tenant list` has them"
         ),
-        [id] => Ok(id.clone()),
-        ids => bail!(
+        [only] => Ok(only),
+        several => bail!(
             "tenants {} were all named {namespace}; give the id of one",
-            ids.join(", ")
+            Vec::from_iter(several.iter().map(|tenant| cell(&tenant["id"]))).join(", ")
         ),
     }
+}
+
+/// Adopting or importing leaves the namespace's last tenant unbound, and taking that one back would
+/// undo it. So a tenant that was not named must be older, and may not replace a past with none.
+fn check_undoes_nothing(tenants: &[Value], former: &Value) -> Result<()> {
+    let namespace = cell(&former["namespace"]);
+    let is_present = |tenant: &&Value| tenant["namespace"] == namespace && tenant["bound"] == true;
+    let Some(present) = tenants.iter().find(is_present) else {
+        return Ok(());
+    };
+    ensure!(
+        id_of(former) < id_of(present) && (is_used(former) || !is_used(present)),
+        "namespace {namespace} has its past already, in tenant {}; to replace that with tenant \
+         {}, give its id",
+        present["id"],
+        former["id"]
+    );
+    Ok(())
 }
 
 /// Adopts a tenant for each namespace that needs one. A failure does not stop the others.
@@ -127,7 +148,7 @@ async fn adopt_all(company: &Company) -> Result<()> {
                 !busy.contains(namespace),
                 "it has rows in use; to replace them, name it with -n"
             );
-            adopt(company, &former(&tenants, namespace)?, namespace).await
+            adopt(company, id_of(former(&tenants, namespace)?), namespace).await
         };
         if let Err(error) = adopted.await {
             problems.push(format!("{namespace}: {error}"));
@@ -179,10 +200,15 @@ impl Command {
             Self::Adopt { id, target, .. } => {
                 let company = target.company().await?;
                 let id = match id {
-                    Some(id) => id.to_string(),
-                    None => former(&list(&company).await?, &company.namespace)?,
+                    Some(id) => id,
+                    None => {
+                        let tenants = list(&company).await?;
+                        let former = former(&tenants, &company.namespace)?;
+                        check_undoes_nothing(&tenants, former)?;
+                        id_of(former)
+                    }
                 };
-                adopt(&company, &id, &company.namespace).await
+                adopt(&company, id, &company.namespace).await
             }
             Self::Export { folder, target } => archive::export(&target, &folder).await,
             Self::Import { folder, target } => archive::import(&target, &folder).await,
@@ -207,5 +233,26 @@ impl Command {
                 )?)
             }
         }
+    }
+}
+
+#[test]
+fn adopting_again_undoes_neither_a_restore_nor_an_import() {
+    let tenant = |id: i64, bound: bool, nanodollars: i64| json!({"id": id, "namespace": "acme", "bound": bound, "nanodollars": nanodollars});
+    // Each case has the id and the spend of the bound tenant, and then those of the other.
+    for (present, former, is_allowed) in [
+        ((7, 0), (4, 9), true),
+        ((7, 1), (4, 9), true),
+        ((7, 0), (4, 0), true),
+        ((4, 9), (7, 0), false),
+        ((4, 9), (7, 1), false),
+        ((8, 9), (7, 0), false),
+    ] {
+        let tenants = [
+            tenant(present.0, true, present.1),
+            tenant(former.0, false, former.1),
+        ];
+        let checked = check_undoes_nothing(&tenants, &tenants[1]);
+        assert_eq!(checked.is_ok(), is_allowed, "{tenants:?}");
     }
 }

@@ -74,4 +74,6 @@ async fn an_empty_database_is_left_untouched_until_the_host_decides() {
     );
     company.cadre(&["tenant", "adopt"], "").await.unwrap();
     home.await_condition(GATEWAY, "TenantsBound", " ").await;
+    let again = company.cadre(&["tenant", "adopt"], "").await;
+    assert_has(again.unwrap_err(), "has its past already");
 }
