@@ -166,7 +166,10 @@ impl Copy {
         };
         let company = self.target.company().await?;
         let copied = copy(&company, &self.agent, &self.folder, direction, part).await?;
-        Ok(writeln!(io::stdout(), "{copied} files copied")?)
+        // An empty workspace gives a folder too, so that files can be put there and pushed.
+        std::fs::create_dir_all(&self.folder)?;
+        let files = if copied == 1 { "file" } else { "files" };
+        Ok(writeln!(io::stdout(), "{copied} {files} copied")?)
     }
 }
 

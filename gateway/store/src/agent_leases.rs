@@ -9,6 +9,7 @@ use uuid::Uuid;
 use crate::{
     Lease, MessageState, Provenance, Result, Tenant,
     provenance::{provenance_of, query_with_provenance},
+    replies::sending_replies,
 };
 
 /// A message is dead-lettered when this many of its runs have failed.
@@ -357,7 +358,7 @@ impl AgentLease {
         outcome: RunOutcome,
     ) -> Result<Vec<Ended>> {
         let ending = Ending::of(outcome)?;
-        let query = sqlx::query_as!(
+        let query = sending_replies!(query_as!(
             Ended,
             r#"with ended as (
                    update runs set ended_at = now(), failure = coalesce($9, $6)
@@ -380,21 +381,19 @@ impl AgentLease {
                            when $12 and channel is null and owes_report is null and sender ~ '^(user|channel):'
                            then session_key end)
                    where id = any (array(select message from ended))
-                   returning id, state, cancellation
+                   returning id, state, cancellation, is_transfer
                ), replied as (
                    insert into outbox (message, tenant, body)
                    select id, $1,
                        case when $5 = 'queued' and state = 'failed' then cancellation else $7 end
                    from moved where state <> 'queued' returning message, body
-               ), sent as (
-                   insert into traffic
-                       (tenant, channel, outbound, key, lane, address, body, message)
-                   select i.tenant, i.channel, true, 'reply/' || i.id,
-                       i.lane, i.address, r.body, i.id
-                   from replied r join inbox i on i.id = r.message where i.channel is not null
-                   on conflict do nothing
-               ), touched as (
-                   update agents set last_active = now(), last_failure = $6
+               )"#
+                + SENT
+                + r#", touched as (
+                   update agents set last_active = now(),
+                       -- Moving files says nothing of whether the agent can work.
+                       last_failure = case when (select bool_and(is_transfer) from moved)
+                           then last_failure else $6 end
                    where tenant = $1 and name = $2 and exists (select from ended)
                )
                select id as message, state as "state: MessageState",
@@ -413,7 +412,7 @@ impl AgentLease {
             ending.pause as _,    // $10
             ending.outage as _,   // $11
             ending.awaits_action, // $12
-        );
+        ));
         Ok(query.fetch_all(&self.tenant.pool).await?)
     }
 }

@@ -11,7 +11,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Result, Tenant};
+use crate::{Result, Tenant, replies::sending_replies};
 
 /// This many messages may wait for one agent.
 pub const QUEUE_LIMIT: i64 = 1000;
@@ -372,24 +372,19 @@ impl Tenant {
 
     /// Fails a message that waits and is no longer wanted.
     pub async fn withdraw(&self, message: Uuid, why: Failure) -> Result<()> {
-        let query = sqlx::query!(
+        let query = sending_replies!(query!(
             "with failed as (
                  update inbox set state = 'failed'
                  where tenant = $1 and id = $2 and state = 'queued' returning id
              ), replied as (
                  insert into outbox (message, tenant, body)
                  select id, $1, $3 from failed returning message, body
-             )
-             insert into traffic
-                 (tenant, channel, outbound, key, lane, address, body, message)
-             select i.tenant, i.channel, true, 'reply/' || i.id,
-                 i.lane, i.address, r.body, i.id
-             from replied r join inbox i on i.id = r.message where i.channel is not null
-             on conflict do nothing",
+             )" + SENT
+                + "select from replied",
             self.id,
             message,
             serde_json::to_string(&Outcome::Failure(why))?,
-        );
+        ));
         query.execute(&self.pool).await?;
         Ok(())
     }
@@ -409,7 +404,7 @@ impl Tenant {
     /// Dead-letters the agent's messages that have waited for `age`, and returns their ids. A wait
     /// for an Approval does not count.
     pub async fn abandon(&self, agent: &str, age: Duration, why: Failure) -> Result<Vec<Uuid>> {
-        let query = sqlx::query_scalar!(
+        let query = sending_replies!(query_scalar!(
             "with dead as (
                  update inbox set state = 'dead'
                  where tenant = $1 and agent = $2 and state = 'queued'
@@ -419,20 +414,12 @@ impl Tenant {
              ), replied as (
                  insert into outbox (message, tenant, body)
                  select id, $1, $4 from dead returning message, body
-             ), sent as (
-                 insert into traffic
-                     (tenant, channel, outbound, key, lane, address, body, message)
-                 select i.tenant, i.channel, true, 'reply/' || i.id,
-                     i.lane, i.address, r.body, i.id
-                 from replied r join inbox i on i.id = r.message where i.channel is not null
-                 on conflict do nothing
-             )
-             select message from replied",
+             )" + SENT + "select message from replied",
             self.id,
             agent,
             age as _,
             serde_json::to_string(&Outcome::Failure(why))?,
-        );
+        ));
         Ok(query.fetch_all(&self.pool).await?)
     }
 }

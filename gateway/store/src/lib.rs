@@ -48,6 +48,7 @@ mod provenance;
 mod quotable_messages;
 mod receipts;
 mod refresh_tokens;
+mod replies;
 mod reports;
 mod routines;
 mod run_steps;

@@ -4,7 +4,7 @@
 use cadre_protocol::{Failure, Outcome};
 use uuid::Uuid;
 
-use crate::{AgentLease, Result, Store, Tenant};
+use crate::{AgentLease, Result, Store, Tenant, replies::sending_replies};
 
 /// An agent that has a message to go on with.
 pub struct Resumed {
@@ -58,7 +58,7 @@ impl Tenant {
 
     /// Fails a message that waits. One that is running is marked, so that it never runs again.
     pub async fn cancel(&self, message: Uuid, why: Failure) -> Result<()> {
-        let query = sqlx::query!(
+        let query = sending_replies!(query!(
             "with marked as (
                  update inbox set cancellation = $3,
                      state = case when state = 'queued' then 'failed' else state end
@@ -67,17 +67,12 @@ impl Tenant {
              ), replied as (
                  insert into outbox (message, tenant, body)
                  select id, $1, $3 from marked where state = 'failed' returning message, body
-             )
-             insert into traffic
-                 (tenant, channel, outbound, key, lane, address, body, message)
-             select i.tenant, i.channel, true, 'reply/' || i.id,
-                 i.lane, i.address, r.body, i.id
-             from replied r join inbox i on i.id = r.message where i.channel is not null
-             on conflict do nothing",
+             )" + SENT
+                + "select from replied",
             self.id,
             message,
             serde_json::to_string(&Outcome::Failure(why))?,
-        );
+        ));
         query.execute(&self.pool).await?;
         Ok(())
     }

@@ -1,9 +1,4 @@
 //! The two queues of each account: what has come from its platform, and what is to go there.
-//!
-//! A statement that stores an outcome also queues it here, for the chat that its message came from.
-//! Those statements, in `inbox`, `runs` and `suspensions`, have the same `insert into traffic`. The
-//! trigger `send_reply` does that too. It stays for one more release, whose gateways rely on it in
-//! a rollout.
 
 use std::time::Duration;
 

@@ -96,6 +96,20 @@ async fn files_are_pushed_to_and_pulled_from_a_sleeping_agent_that_has_no_model(
 }
 
 #[tokio::test]
+async fn an_empty_workspace_is_pulled_as_a_folder_and_a_missing_file_fails_only_its_command() {
+    let (company, _model) = Company::staffed(API, json!({})).await;
+    let folder = scratch("pull").join("main");
+    let pull = ["workspace", "pull", "main", folder.to_str().unwrap()];
+    assert_eq!(company.cadre(&pull, "").await.unwrap(), "0 files copied");
+    assert!(folder.is_dir());
+
+    let remove = ["workspace", "rm", "main", "typo.log"];
+    assert_has(company.cadre(&remove, "").await.unwrap_err(), "typo.log");
+    let failed = "select from agents where tenant = $1 and last_failure is not null";
+    assert_eq!(company.sql(failed).await, 0);
+}
+
+#[tokio::test]
 async fn the_last_skill_of_a_name_wins_and_gates_and_allowlists_hide_others() {
     let skill = |about: &str, more: &str| {
         format!("---\ndescription: {about}\n{more}\n---\nRun {{baseDir}}/go.sh")
