@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal, Read, Write},
+    os::unix::fs::FileTypeExt,
     time::{Duration, Instant},
 };
 
@@ -28,7 +29,7 @@ const MESSAGE_BYTES: u64 = 4 << 20;
 pub(crate) struct Args {
     /// The Agent's name.
     agent: String,
-    /// What to say. Left out, standard input is the message, or at a terminal each line is one.
+    /// What to say. A last word `-` adds standard input. Left out, standard input is the message, or at a terminal each line is one.
     message: Vec<String>,
     /// The conversation to go on with. `/new` as a message starts it afresh.
     #[arg(long, default_value = "cli")]
@@ -40,30 +41,58 @@ pub(crate) struct Args {
     target: Target,
 }
 
+fn read_input() -> Result<String> {
+    let mut bytes = Vec::new();
+    io::stdin()
+        .take(MESSAGE_BYTES + 1)
+        .read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= MESSAGE_BYTES,
+        "a message is at most 4 MiB"
+    );
+    let message = String::from_utf8(bytes)
+        .ok()
+        .context("standard input is not UTF-8 text")?;
+    let message = message.trim_start_matches('\u{feff}').trim_end();
+    ensure!(
+        !message.is_empty(),
+        "standard input is empty; give the message there or after the agent's name"
+    );
+    Ok(message.into())
+}
+
+/// Joins the words of a message. Standard input is read only for a last word `-`, since a script's
+/// may be meant for another command, or never end.
+fn compose(words: &[String]) -> Result<String> {
+    match words {
+        [dash] if dash == "-" => read_input(),
+        [words @ .., dash] if dash == "-" => {
+            Ok(format!("{}\n\n{}", words.join(" "), read_input()?))
+        }
+        _ => {
+            if has_piped_input() {
+                eprintln!(
+                    "cadre: standard input is not sent; to send it too, end the message with -"
+                );
+            }
+            Ok(words.join(" "))
+        }
+    }
+}
+
+fn has_piped_input() -> bool {
+    let kind = std::fs::metadata("/dev/stdin").map(|input| input.file_type());
+    kind.is_ok_and(|kind| kind.is_fifo() || kind.is_file())
+}
+
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
         let company = self.target.company().await?;
         if !self.message.is_empty() {
-            return self.turn(&company, &self.message.join(" ")).await;
+            return self.turn(&company, &compose(&self.message)?).await;
         }
         if !io::stdin().is_terminal() {
-            let mut bytes = Vec::new();
-            io::stdin()
-                .take(MESSAGE_BYTES + 1)
-                .read_to_end(&mut bytes)?;
-            ensure!(
-                bytes.len() as u64 <= MESSAGE_BYTES,
-                "a message is at most 4 MiB"
-            );
-            let message = String::from_utf8(bytes)
-                .ok()
-                .context("standard input is not UTF-8 text")?;
-            let message = message.trim_start_matches('\u{feff}').trim_end();
-            ensure!(
-                !message.is_empty(),
-                "standard input is empty; give the message there or after the agent's name"
-            );
-            return self.turn(&company, message).await;
+            return self.turn(&company, &read_input()?).await;
         }
         eprintln!(
             "Talking to {}. /help lists commands, and Ctrl-D leaves.",

@@ -177,6 +177,8 @@ async fn chat_takes_words_or_standard_input_and_goes_on_with_its_session() {
         "echo: two\nlines"
     );
     assert_eq!(model.last().messages.len(), 3);
+    let both = company.cadre(&["chat", "main", "Review this", "-"], "a diff\n");
+    assert_eq!(both.await.unwrap(), "echo: Review this\n\na diff");
     company
         .cadre(&["chat", "main", "--session", "other", "hi"], "")
         .await
