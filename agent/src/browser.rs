@@ -35,7 +35,8 @@ pub(crate) struct Browser {
 
 fn not_installed(what: &str) -> Error {
     Error::other(format!(
-        "{what} is not installed here. The agent's pod needs Cadre's image with the browser"
+        "{what} is not installed here. The agent's pod needs Cadre's image with the browser, or \
+         under `cadre up` that program on its PATH"
     ))
 }
 

@@ -30,7 +30,7 @@ enum Problem {
     #[error(
         "the database is empty, but companies here have a past (such as {companies}), so no work \
          starts; restore it, or name the right one. To go on without their spend and history, \
-         set database.startEmptyUntil to {tomorrow}"
+         set database.startEmptyUntil, or under `cadre up` CADRE_START_EMPTY_UNTIL, to {tomorrow}"
     )]
     DatabaseEmpty {
         companies: String,

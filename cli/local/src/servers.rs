@@ -13,13 +13,15 @@ use cadre_process::{Group, Signal};
 use tokio::{
     process::Command,
     task::JoinHandle,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::folder::private_folder;
 
 const START_TIME: Duration = Duration::from_secs(180);
+/// A server that takes this long may be waiting for the user, as the gateway does at an empty database.
+const SLOW_START: Duration = Duration::from_secs(20);
 /// A start is tried again, because the last server's children may still hold something.
 const START_TRIES: u32 = 3;
 
@@ -121,7 +123,11 @@ impl Servers {
         let mut group = loop {
             let mut group = spawn_logged(&mut server.command, &log)?;
             let became_ready = timeout(START_TIME, async {
+                let mut hint_at = Some(Instant::now() + SLOW_START);
                 while !ready().await {
+                    if hint_at.take_if(|time| *time <= Instant::now()).is_some() {
+                        eprintln!("{name} is not ready yet. {} may say why.", log.display());
+                    }
                     sleep(Duration::from_millis(50)).await;
                 }
             });

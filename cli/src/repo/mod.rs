@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use cadre_crds::{Repository, RepositorySpec};
+use cadre_crds::{ForgeKind, Repository, RepositorySpec};
 use cadre_rules::repositories::Location;
 use kube::{
     Api, Client,
@@ -194,10 +194,19 @@ impl Draft {
         if lists_everyone {
             spec.agents = Some(vec!["*".into()]);
         }
+        let may_be_a_forge = spec.forge.is_none()
+            && Location::of(&spec).is_ok_and(|location| location.forge == ForgeKind::Git);
         let repository = Repository::new(name, spec);
         let created = api.create(&PostParams::default(), &repository).await?;
         let url = &created.spec.url;
         writeln!(io::stdout(), "repository/{name} created for {url}")?;
+        if may_be_a_forge {
+            writeln!(
+                io::stdout(),
+                "It counts as plain Git, so results are branches. For pull requests on a server \
+                 of your own, run this again with --forge."
+            )?;
+        }
         if lists_everyone {
             writeln!(
                 io::stdout(),

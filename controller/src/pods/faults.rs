@@ -20,12 +20,14 @@ pub(crate) enum PodFault {
     ImagePullFailed { pod: String, image: String },
     #[error("the kubelet cannot create its container: {0}")]
     ContainerRefused(String),
-    #[error("sandbox.setupCommand fails; `kubectl logs {0}` has its output")]
+    #[error(
+        "sandbox.setupCommand fails; `kubectl logs {0}` has its output, or under `cadre up` the state folder's logs"
+    )]
     SetupFailed(String),
     #[error("its container keeps running out of memory; raise its memory limit")]
     OutOfMemory,
     #[error(
-        "its container is in a crash loop, with exit code {code}; `kubectl logs --previous {pod}` says why"
+        "its container is in a crash loop, with exit code {code}; `kubectl logs --previous {pod}` says why, or under `cadre up` the state folder's logs"
     )]
     CrashLoop { pod: String, code: i32 },
 }

@@ -37,7 +37,7 @@ pub(super) fn chat_channel<'a>(
         ApiError::new(
             StatusCode::NOT_FOUND,
             "ChannelNotFound",
-            "that namespace has no chat Channel of that name",
+            "that namespace has no chat Channel of that name; an a2a Channel takes its calls at /a2a below this address",
         )
     };
     view.chat_channels()

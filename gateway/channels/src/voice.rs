@@ -53,7 +53,10 @@ pub(super) async fn describe(
     let (view, _) = owner.current();
     let spec = view.agents.get(&agent.name);
     let Some(setting) = spec.and_then(|spec| view.settings(spec).transcription) else {
-        return Ok(not_transcribed(note, "no model is set for that"));
+        return Ok(not_transcribed(
+            note,
+            "transcription is off, or has no model",
+        ));
     };
     let Some(Format { file_name, mime }) = format else {
         return Ok(not_transcribed(note, "its format is not known"));
