@@ -29,13 +29,14 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
 
 pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let file = open(path)?;
-    let mut bytes = Vec::new();
-    if file.metadata()?.len() > FILE_BYTES {
+    let length = file.metadata()?.len();
+    if length > FILE_BYTES {
         return Err(io::Error::other(format!(
             "it is larger than {} MiB; use a shell command",
             FILE_BYTES >> 20
         )));
     }
+    let mut bytes = Vec::with_capacity(length as usize);
     file.take(FILE_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
@@ -53,9 +54,12 @@ pub(crate) fn read(path: &Path) -> io::Result<String> {
 }
 
 pub(crate) fn unix_lines(text: &str) -> String {
-    text.trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n")
-        .replace('\r', "\n")
+    let text = text.trim_start_matches('\u{feff}');
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text.into()
+    }
 }
 
 /// Returns the text without the run's key and the values of the pod's own variables.

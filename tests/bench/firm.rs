@@ -4,6 +4,8 @@ use cadre_harness::{Company, Instance};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
+use crate::measure::Times;
+
 /// 18 KB, which is what OpenClaw's own templates come to.
 pub(crate) fn workspace() -> [(&'static str, String); 3] {
     let line = "Keep your notes short, and say so when you do not know it.\n\n";
@@ -44,4 +46,14 @@ pub(crate) fn ping(model: &str) -> Value {
 
 pub(crate) fn turn(company: &Company) -> RequestBuilder {
     company.post(&ping("main"))
+}
+
+/// Sends the request a number of times, and then has PostgreSQL gather statistics, as it would by
+/// itself within a minute. Until then, plans that were made for empty tables read all of their rows.
+pub(crate) async fn settle_in(company: &Company<'_>, count: usize, request: &RequestBuilder) {
+    Times::default().add(count, request).await;
+    let uri = company.up.database_uri("postgres");
+    let database = sqlx::PgPool::connect(&uri).await.unwrap();
+    sqlx::query("analyze").execute(&database).await.unwrap();
+    database.close().await;
 }

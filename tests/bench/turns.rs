@@ -42,6 +42,7 @@ pub(crate) async fn beside_openclaw() {
         AtMost(100.0),
     );
 
+    firm::settle_in(&company, 1000, &ours).await;
     let [own, other] = side_by_side([(&ours, 200), (&theirs, 10)]).await;
     report(
         "a turn, p50",
@@ -69,7 +70,9 @@ pub(crate) async fn beside_openclaw() {
 pub(crate) async fn alone() {
     let up = Instance::start(&["--empty"], &[]);
     let model = model::start().await;
-    let turn = firm::turn(&firm::found(&up, &model, json!({})).await);
+    let company = firm::found(&up, &model, json!({})).await;
+    let turn = firm::turn(&company);
+    firm::settle_in(&company, 1000, &turn).await;
     println!(
         "  a turn, p50: {:.2} ms",
         side_by_side([(&turn, 200)]).await[0]

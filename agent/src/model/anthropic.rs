@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     RawAnswer, Reader, Request, arguments, count, extend, list, question, read_images, text,
+    with_lists,
 };
 use crate::transcript::{Block, Call, State, Usage, blocks};
 
@@ -67,10 +68,8 @@ pub(super) fn body(request: &Request) -> Value {
     if let Some(last) = tools.last_mut() {
         last["cache_control"] = mark.clone();
     }
-    json!({
+    let settings = json!({
         "system": [{"type": "text", "text": request.system, "cache_control": mark}],
-        "messages": messages,
-        "tools": tools,
         "max_tokens": request.max_output_tokens,
         "stream": request.model.streaming,
         // Anthropic's scale ends at 1, where OpenAI's ends at 2.
@@ -78,7 +77,8 @@ pub(super) fn body(request: &Request) -> Value {
         // Recent models refuse the two together.
         "top_p": request.top_p.filter(|_| request.temperature.is_none()),
         "stop_sequences": request.stop,
-    })
+    });
+    with_lists(settings, [("messages", messages), ("tools", tools)])
 }
 
 fn block(block: &Block) -> Option<Value> {

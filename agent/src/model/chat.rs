@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     RawAnswer, Reader, Request, arguments, count, data_url, extend, list, question, read_images,
-    state, text, with_state,
+    state, text, with_lists, with_state,
 };
 use crate::transcript::{Block, Call, State, Usage, blocks, text_of};
 
@@ -70,26 +70,23 @@ pub(super) fn body(request: &Request) -> Value {
                 json!([{"type": "text", "text": said, "cache_control": {"type": "ephemeral"}}]);
         }
     }
-    let function = |tool: &super::ToolSpec| {
+    let tools = request.tools.iter().map(|tool| {
         json!({
-            "name": tool.name,
-            "description": tool.description,
-            "parameters": tool.schema,
+            "type": "function",
+            "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema},
         })
-    };
-    let tools = request
-        .tools
-        .iter()
-        .map(|tool| json!({"type": "function", "function": function(tool)}));
-    json!({
-        "messages": messages,
-        "tools": Vec::from_iter(tools),
+    });
+    let settings = json!({
         "max_tokens": request.max_output_tokens,
         "stream": request.model.streaming,
         "temperature": request.temperature,
         "top_p": request.top_p,
         "stop": request.stop,
-    })
+    });
+    with_lists(
+        settings,
+        [("messages", messages), ("tools", tools.collect())],
+    )
 }
 
 fn part(text: &str) -> Value {

@@ -4,7 +4,8 @@ use cadre_protocol::{Image, Model};
 use serde_json::{Value, json};
 
 use super::{
-    RawAnswer, Reader, Request, count, list, question, read_images, state, text, with_state,
+    RawAnswer, Reader, Request, count, list, question, read_images, state, text, with_lists,
+    with_state,
 };
 use crate::transcript::{Block, Call, Usage};
 
@@ -69,9 +70,8 @@ pub(super) fn body(request: &Request) -> Value {
     } else {
         json!([{"functionDeclarations": Vec::from_iter(tools)}])
     };
-    json!({
+    let settings = json!({
         "systemInstruction": {"parts": [{"text": request.system}]},
-        "contents": contents,
         "tools": tools,
         "generationConfig": {
             "maxOutputTokens": request.max_output_tokens,
@@ -79,7 +79,8 @@ pub(super) fn body(request: &Request) -> Value {
             "topP": request.top_p,
             "stopSequences": Some(&request.stop).filter(|stops| !stops.is_empty()),
         },
-    })
+    });
+    with_lists(settings, [("contents", contents)])
 }
 
 fn part(block: &Block) -> Option<Value> {

@@ -210,6 +210,14 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// Moves the long lists into a request's body, since `json!` would copy them.
+fn with_lists<const N: usize>(mut body: Value, lists: [(&str, Vec<Value>); N]) -> Value {
+    for (name, list) in lists {
+        body[name] = Value::Array(list);
+    }
+    body
+}
+
 fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0).min(u32::MAX.into())
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     RawAnswer, Reader, Request, arguments, count, data_url, list, question, read_images, state,
-    text, with_state,
+    text, with_lists, with_state,
 };
 use crate::transcript::{Block, Call, State, Usage};
 
@@ -44,17 +44,16 @@ pub(super) fn body(request: &Request) -> Value {
             "strict": false,
         })
     });
-    json!({
+    let settings = json!({
         "instructions": request.system,
-        "input": input,
-        "tools": Vec::from_iter(tools),
         "include": request.reasoning.then_some(["reasoning.encrypted_content"]),
         "prompt_cache_key": request.session,
         "max_output_tokens": request.max_output_tokens,
         "stream": request.model.streaming,
         "temperature": request.temperature,
         "top_p": request.top_p,
-    })
+    });
+    with_lists(settings, [("input", input), ("tools", tools.collect())])
 }
 
 /// Items go back without their ids, which name what the provider did not store.

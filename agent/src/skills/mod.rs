@@ -16,8 +16,7 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use crate::{
-    shell,
-    text::{self, unix_lines},
+    shell, text,
     volume::{Volume, replace},
 };
 
@@ -112,7 +111,7 @@ fn read(folder: &Path) -> (String, Result<Skill, Fault>) {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     let location = folder.join("SKILL.md");
     let text = text::read(&location).map_err(|error| Fault::Unreadable(error.to_string()));
-    let skill = text.and_then(|text| Skill::parse(&unix_lines(&text), &name, location));
+    let skill = text.and_then(|text| Skill::parse(&text, &name, location));
     (name.into(), skill)
 }
 

@@ -13,7 +13,7 @@ use crate::{
 
 pub(super) const MORE_TOOLS: &str = "more_tools";
 pub(super) const ALL_OFFERED: &str = "You have all your tools now.";
-/// A window counts as small if all the tools would take more than this part of it.
+/// A window counts as tight if all the tools would take more than this part of it.
 const WINDOW_SHARE: usize = 4;
 /// Asking for the rest costs a call, so it is not worth holding back fewer tools than this.
 const LEAST_HELD_BACK: usize = 4;
@@ -67,33 +67,46 @@ pub(super) fn has_asked_for_more(transcript: &Transcript) -> bool {
 
 /// Returns the tools that work on an Issue begins with.
 pub(super) fn first_offer(tools: Vec<ToolSpec>, window: u32, run: &Run) -> Vec<ToolSpec> {
-    let is_small = window <= SMALL_WINDOW
-        || context::tokens(&json!(tools).to_string()) > window as usize / WINDOW_SHARE;
-    let is_held_back = |tool: &ToolSpec| {
-        if is_small {
-            usual_arguments(&tool.name, run).is_none()
-        } else {
-            is_seldom_needed(&tool.name, run)
-        }
-    };
-    let least = if is_small { 1 } else { LEAST_HELD_BACK };
-    if tools.iter().filter(|tool| is_held_back(tool)).count() < least {
+    let tools_tokens = context::tokens(&json!(tools).to_string());
+    if window <= SMALL_WINDOW || tools_tokens > window as usize / WINDOW_SHARE {
+        offer_in_tight_window(tools, run)
+    } else {
+        offer_in_wide_window(tools, run)
+    }
+}
+
+fn offer_in_tight_window(tools: Vec<ToolSpec>, run: &Run) -> Vec<ToolSpec> {
+    let is_usual = |tool: &ToolSpec| usual_arguments(&tool.name, run).is_some();
+    if tools.iter().all(is_usual) {
+        return tools;
+    }
+    let (mut offered, others): (Vec<_>, Vec<_>) = tools.into_iter().partition(is_usual);
+    for tool in &mut offered {
+        keep_usual_arguments(tool, run);
+    }
+    offered.push(more_tools(others));
+    offered
+}
+
+fn offer_in_wide_window(tools: Vec<ToolSpec>, run: &Run) -> Vec<ToolSpec> {
+    let is_held_back = |tool: &ToolSpec| is_seldom_needed(&tool.name, run);
+    if tools.iter().filter(|tool| is_held_back(tool)).count() < LEAST_HELD_BACK {
         return tools;
     }
     let (others, mut offered): (Vec<_>, Vec<_>) = tools.into_iter().partition(is_held_back);
-    if is_small {
-        for tool in &mut offered {
-            keep_usual_arguments(tool, run);
-        }
-    }
+    offered.push(more_tools(others));
+    offered
+}
+
+/// Returns the tool that brings `others`.
+fn more_tools(others: Vec<ToolSpec>) -> ToolSpec {
     let others = Vec::from_iter(others.into_iter().map(|tool| tool.name));
-    offered.push(ToolSpec {
+    ToolSpec {
         name: MORE_TOOLS.into(),
         description: format!("Get your other tools: {}.", others.join(", ")),
         schema: json!({"type": "object", "properties": {}}),
         read_by_people: Vec::new(),
-    });
-    offered
+    }
 }
 
 fn keep_usual_arguments(tool: &mut ToolSpec, run: &Run) {

@@ -18,9 +18,8 @@ use std::{
     time::Duration,
 };
 
-use cadre_protocol::{AgentRequest, Api, Failure, Follower, Model};
+use cadre_protocol::{AgentRequest, Api, Failure, Follower, Image, Model};
 pub(crate) use quirks::KnownQuirks;
-use serde_json::json;
 pub(crate) use suspension::resume;
 use tokio::time::sleep;
 use uuid::Uuid;
@@ -344,9 +343,8 @@ impl<'a> Steps<'a> {
         let mut has_unseen_results = false;
         let mut has_failed_call = false;
         let mut ends_turn = false;
-        // A call that was made while notes were taken suspends nothing, and ends nothing.
-        self.toolbox.take_awaited();
-        self.toolbox.take_turns_end();
+        // A call that was made while notes were taken has no effect on these.
+        self.toolbox.take_effects();
         for call in calls {
             let (is_error, text) = if arrived.is_empty() {
                 match self.use_tool(&call, transcript, has_unseen_results).await {
@@ -358,12 +356,13 @@ impl<'a> Steps<'a> {
             };
             // The tool may have filled the volume, and its result must still be written.
             services.host.volume.balance_reserve();
-            suspension::suspend_if_awaited(self.toolbox, transcript)?;
+            let effects = self.toolbox.take_effects();
+            suspension::suspend_if_awaited(effects.awaited, run, transcript)?;
             has_unseen_results |= haste::must_be_seen(&call, is_error);
             has_failed_call |= is_error;
-            ends_turn = self.toolbox.take_turns_end();
+            ends_turn = effects.ends_turn;
             let warning = self.repeats.note(&call, &text);
-            let result = result_of(self.toolbox, call, text + warning, is_error);
+            let result = result_of(call, text + warning, effects.pictures, is_error);
             transcript.ingest(vec![result]).map_err(volume_failure)?;
             if run.setup.steer && arrived.is_empty() {
                 // The gateway may have merged some, so this run must not end without having seen
@@ -385,10 +384,10 @@ impl<'a> Steps<'a> {
     }
 }
 
-/// Returns the transcript's entry for a call's result, with the pictures that the call has left.
-fn result_of(toolbox: &Toolbox, call: Call, text: String, is_error: bool) -> (Uuid, Message) {
+/// Returns the transcript's entry for a call's result.
+fn result_of(call: Call, text: String, pictures: Vec<Image>, is_error: bool) -> (Uuid, Message) {
     let mut content = blocks(text);
-    content.extend(toolbox.take_pictures().into_iter().map(Block::Image));
+    content.extend(pictures.into_iter().map(Block::Image));
     let result = Message::ToolResult {
         tool_call_id: call.id,
         tool_name: call.name,
@@ -399,5 +398,6 @@ fn result_of(toolbox: &Toolbox, call: Call, text: String, is_error: bool) -> (Uu
 }
 
 fn opening(system: &str, tools: &[ToolSpec]) -> String {
-    format!("{system}{}", json!(tools))
+    let tools = serde_json::to_string(tools).unwrap_or_default();
+    format!("{system}{tools}")
 }

@@ -3,7 +3,7 @@
 //! The call is left without a result in the transcript. A note there says which Approval it waits
 //! for.
 
-use cadre_protocol::{Failure, codes};
+use cadre_protocol::{Failure, Run, codes};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
@@ -25,18 +25,19 @@ struct Note {
     message: Uuid,
 }
 
-/// Fails the run so that its message is suspended, if the last call waits for an Approval.
+/// Fails the run so that its message is suspended, if a call waits for an Approval.
 pub(super) fn suspend_if_awaited(
-    toolbox: &Toolbox,
+    awaited: Option<String>,
+    run: &Run,
     transcript: &mut Transcript,
 ) -> Result<(), Failure> {
-    let Some(approval) = toolbox.take_awaited() else {
+    let Some(approval) = awaited else {
         return Ok(());
     };
     let why = format!("the run waits for Approval {approval}");
     let note = Note {
         approval,
-        message: toolbox.run.message_id,
+        message: run.message_id,
     };
     transcript.note(NOTE, json!(note)).map_err(volume_failure)?;
     Err(Failure::transient(codes::AWAITING_APPROVAL, why))
@@ -70,11 +71,12 @@ pub(crate) async fn resume(
         return Ok(());
     };
     let result = toolbox.collect(&call, note.approval).await?;
-    suspend_if_awaited(toolbox, transcript)?;
+    let effects = toolbox.take_effects();
+    suspend_if_awaited(effects.awaited, toolbox.run, transcript)?;
     let mut results = vec![match result {
-        Ok(output) => result_of(toolbox, call, output, false),
-        Err(error) => result_of(toolbox, call, format!("Error: {error}"), true),
+        Ok(output) => result_of(call, output, effects.pictures, false),
+        Err(error) => result_of(call, format!("Error: {error}"), effects.pictures, true),
     }];
-    results.extend(calls.map(|call| result_of(toolbox, call, NOT_MADE.into(), true)));
+    results.extend(calls.map(|call| result_of(call, NOT_MADE.into(), Vec::new(), true)));
     transcript.ingest(results).map_err(volume_failure)
 }

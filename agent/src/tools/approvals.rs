@@ -9,11 +9,6 @@ use super::{Toolbox, arguments};
 use crate::{text::shorten, transcript::Call};
 
 impl Toolbox<'_> {
-    /// Returns the Approval that the last call waits for, if the run is to be suspended for it.
-    pub(crate) fn take_awaited(&self) -> Option<String> {
-        self.awaited.lock().take()
-    }
-
     fn asks(&self, name: &str) -> bool {
         self.run.setup.guarded_tools.iter().any(|tool| tool == name) || self.mcp.asks(name)
     }
@@ -31,7 +26,7 @@ impl Toolbox<'_> {
             } => Err(io::Error::other(shorten(&text, self.limit()))),
             Standing::Suspend { approval } | Standing::Granted { approval } => {
                 let text = format!("this call waits for Approval {approval}; do not retry");
-                *self.awaited.lock() = Some(approval);
+                self.effects.lock().awaited = Some(approval);
                 Err(io::Error::other(text))
             }
         }

@@ -28,12 +28,7 @@ pub(crate) mod patch;
 mod registry;
 mod watch;
 
-use std::{
-    collections::BTreeMap,
-    io,
-    sync::atomic::{AtomicBool, Ordering},
-    time::Instant,
-};
+use std::{collections::BTreeMap, io, time::Instant};
 
 use cadre_protocol::{AgentRequest, Image, Run, ToolCall, ToolName, ToolNotes, ToolResult};
 pub(crate) use jobs::Processes;
@@ -83,12 +78,19 @@ pub(crate) struct Toolbox<'a> {
     pub(crate) watch: Watch,
     /// The gateway's tools remember things here from one call to the next.
     notes: Mutex<ToolNotes>,
-    /// A call leaves here the pictures that go with its result.
-    pictures: Mutex<Vec<Image>>,
-    /// A call leaves here the Approval that its run is to be suspended for.
-    awaited: Mutex<Option<String>>,
-    /// A call sets this if the model has nothing left to say after it.
-    ends_turn: AtomicBool,
+    /// A call leaves its effects here.
+    effects: Mutex<Effects>,
+}
+
+/// These are what a call gives its run, besides the text of its result. A call that fails may have
+/// them too.
+#[derive(Default)]
+pub(crate) struct Effects {
+    pub(crate) pictures: Vec<Image>,
+    /// The run is to be suspended for this Approval.
+    pub(crate) awaited: Option<String>,
+    /// The model has nothing left to say after this call.
+    pub(crate) ends_turn: bool,
 }
 
 impl<'a> Toolbox<'a> {
@@ -116,9 +118,7 @@ impl<'a> Toolbox<'a> {
             browser: Default::default(),
             watch,
             notes: Mutex::default(),
-            pictures: Mutex::default(),
-            awaited: Mutex::default(),
-            ends_turn: AtomicBool::default(),
+            effects: Mutex::default(),
         }
     }
 
@@ -171,7 +171,7 @@ impl<'a> Toolbox<'a> {
             ends_turn,
         } = self.services.gateway.ask(self.run, &request).await?;
         *self.notes.lock() = notes;
-        self.ends_turn.store(ends_turn, Ordering::Relaxed);
+        self.effects.lock().ends_turn = ends_turn;
         match standing {
             Some(standing) => self.follow(standing).map(Value::String),
             None => Ok(output),
@@ -195,21 +195,16 @@ impl<'a> Toolbox<'a> {
         self.watch.end_tool(&shown, result, began.elapsed());
     }
 
-    /// Returns whether the last call has ended the turn.
-    pub(crate) fn take_turns_end(&self) -> bool {
-        self.ends_turn.swap(false, Ordering::Relaxed)
-    }
-
-    /// Returns the pictures that the last call has for the model.
-    pub(crate) fn take_pictures(&self) -> Vec<Image> {
-        std::mem::take(&mut self.pictures.lock())
+    /// Takes the effects of the last call.
+    pub(crate) fn take_effects(&self) -> Effects {
+        std::mem::take(&mut self.effects.lock())
     }
 
     /// Returns the text of an MCP tool's result, and keeps its pictures.
     fn take_in(&self, result: io::Result<mcp::Output>) -> io::Result<String> {
         match result {
             Ok(output) => {
-                *self.pictures.lock() = output.pictures;
+                self.effects.lock().pictures = output.pictures;
                 Ok(shorten(&output.text, self.limit()))
             }
             Err(error) => Err(io::Error::other(shorten(&error.to_string(), self.limit()))),

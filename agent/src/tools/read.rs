@@ -103,7 +103,7 @@ async fn show_picture(
             "{path} is a picture of over 3.5 MB. Make a smaller copy with a command, and read that"
         )));
     }
-    toolbox.pictures.lock().push(Image {
+    toolbox.effects.lock().pictures.push(Image {
         mime_type: mime_type.into(),
         data: BASE64_STANDARD.encode(bytes),
     });

@@ -108,7 +108,11 @@ fn object_schema(arguments: impl IntoIterator<Item = Argument>) -> Value {
         }
         properties.insert(argument.name.into(), argument.schema);
     }
-    json!({"type": "object", "properties": properties, "required": required})
+    Value::from_iter([
+        ("type", json!("object")),
+        ("properties", Value::Object(properties)),
+        ("required", json!(required)),
+    ])
 }
 
 #[test]

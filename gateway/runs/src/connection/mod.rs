@@ -14,7 +14,6 @@ use cadre_core::{
 };
 use cadre_protocol::{Findings, PING_SECONDS, ToAgent};
 use cadre_store::{AgentLease, Lease, Tenant};
-use serde_json::json;
 use tokio::time::{Instant, interval, sleep_until, timeout};
 use uuid::Uuid;
 
@@ -214,6 +213,7 @@ impl Connection {
     }
 
     async fn send_frame(&mut self, frame: ToAgent) -> Result<(), DisconnectReason> {
-        self.send(Message::text(json!(frame).to_string())).await
+        let text = serde_json::to_string(&frame).expect("a frame's maps have texts as keys");
+        self.send(Message::text(text)).await
     }
 }
