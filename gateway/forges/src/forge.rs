@@ -67,7 +67,23 @@ pub enum MergeOutcome {
 #[async_trait]
 pub trait Forge: Send + Sync {
     /// Returns the branch's open pull request, and makes one only if it has none.
-    async fn open_pull_request(&self, new: NewPullRequest<'_>) -> Result<PullRequest, ForgeError>;
+    async fn open_pull_request(&self, new: NewPullRequest<'_>) -> Result<PullRequest, ForgeError> {
+        let branch = new.branch;
+        if let Some(open) = self.find_open(branch).await? {
+            return Ok(open);
+        }
+        match self.create_pull_request(new).await {
+            // Another caller may have made it in the meantime.
+            Err(refusal @ ForgeError::Refused(_)) => self.find_open(branch).await?.ok_or(refusal),
+            created => created,
+        }
+    }
+
+    /// Returns the open pull request of this branch of the repository itself, and never a fork's.
+    async fn find_open(&self, branch: &str) -> Result<Option<PullRequest>, ForgeError>;
+
+    async fn create_pull_request(&self, new: NewPullRequest<'_>)
+    -> Result<PullRequest, ForgeError>;
 
     async fn pull_request(&self, number: i64) -> Result<PullRequest, ForgeError>;
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use cadre_crds::{CheckState, MergeMethod, PullRequestState};
 use chrono::{DateTime, Utc};
-use http::{HeaderMap, StatusCode};
+use http::HeaderMap;
 use moka::sync::Cache;
 use serde::Deserialize;
 use serde_json::json;
@@ -203,16 +203,6 @@ impl Gitea {
         }
     }
 
-    /// The route `pulls/BASE/HEAD` is not used, since it may give a closed pull request, and misses
-    /// one whose base was changed.
-    async fn find_open(&self, branch: &str) -> Result<Option<PullRequest>, ForgeError> {
-        let pulls: Vec<Pull> = self.api.list("/pulls?state=open", "").await?;
-        // A stranger's fork may have a branch of the same name.
-        let is_ours =
-            |pull: &Pull| pull.head.name == branch && pull.head.repo_id == pull.base.repo_id;
-        Ok(pulls.into_iter().find(is_ours).map(Pull::into_pull_request))
-    }
-
     async fn jobs(&self, commit: &str) -> Result<Vec<Action>, ForgeError> {
         let path = format!("/actions/runs?head_sha={commit}");
         let runs: Vec<Action> = self.api.list(&path, "/workflow_runs").await?;
@@ -240,10 +230,20 @@ impl Gitea {
 
 #[async_trait]
 impl Forge for Gitea {
-    async fn open_pull_request(&self, new: NewPullRequest<'_>) -> Result<PullRequest, ForgeError> {
-        if let Some(open) = self.find_open(new.branch).await? {
-            return Ok(open);
-        }
+    /// The route `pulls/BASE/HEAD` is not used, since it may give a closed pull request, and misses
+    /// one whose base was changed.
+    async fn find_open(&self, branch: &str) -> Result<Option<PullRequest>, ForgeError> {
+        let pulls: Vec<Pull> = self.api.list("/pulls?state=open", "").await?;
+        // A stranger's fork may have a branch of the same name.
+        let is_ours =
+            |pull: &Pull| pull.head.name == branch && pull.head.repo_id == pull.base.repo_id;
+        Ok(pulls.into_iter().find(is_ours).map(Pull::into_pull_request))
+    }
+
+    async fn create_pull_request(
+        &self,
+        new: NewPullRequest<'_>,
+    ) -> Result<PullRequest, ForgeError> {
         let wanted = json!({
             "head": new.branch,
             "base": new.base_branch,
@@ -251,12 +251,6 @@ impl Forge for Gitea {
             "body": text::cut(new.body, text::MAX_BODY_CHARS),
         });
         let answer = self.api.post("/pulls", &wanted).await?;
-        // Another caller may have made it in the meantime.
-        if answer.status() == StatusCode::CONFLICT
-            && let Some(open) = self.find_open(new.branch).await?
-        {
-            return Ok(open);
-        }
         Ok(answer.json::<Pull>().await?.into_pull_request())
     }
 

@@ -248,14 +248,6 @@ impl Github {
         }
     }
 
-    async fn find_open(&self, branch: &str) -> Result<Option<PullRequest>, ForgeError> {
-        let head = text::encode(&format!("{}:{branch}", self.owner));
-        let path = format!("/pulls?state=open&head={head}");
-        let pulls: Vec<Pull> = self.api.list(&path, "").await?;
-        let found = pulls.into_iter().find(|pull| pull.head.name == branch);
-        Ok(found.map(Pull::into_pull_request))
-    }
-
     async fn can_write(&self, login: &str) -> Result<bool, ForgeError> {
         if let Some(known) = self.write_access.get(login) {
             return Ok(known);
@@ -271,10 +263,18 @@ impl Github {
 
 #[async_trait]
 impl Forge for Github {
-    async fn open_pull_request(&self, new: NewPullRequest<'_>) -> Result<PullRequest, ForgeError> {
-        if let Some(open) = self.find_open(new.branch).await? {
-            return Ok(open);
-        }
+    async fn find_open(&self, branch: &str) -> Result<Option<PullRequest>, ForgeError> {
+        let head = text::encode(&format!("{}:{branch}", self.owner));
+        let path = format!("/pulls?state=open&head={head}");
+        let pulls: Vec<Pull> = self.api.list(&path, "").await?;
+        let found = pulls.into_iter().find(|pull| pull.head.name == branch);
+        Ok(found.map(Pull::into_pull_request))
+    }
+
+    async fn create_pull_request(
+        &self,
+        new: NewPullRequest<'_>,
+    ) -> Result<PullRequest, ForgeError> {
         let wanted = json!({
             "head": new.branch,
             "base": new.base_branch,
@@ -282,12 +282,6 @@ impl Forge for Github {
             "body": text::cut(new.body, text::MAX_BODY_CHARS),
         });
         let answer = self.api.post("/pulls", &wanted).await?;
-        // Another caller may have made it in the meantime.
-        if answer.status() == StatusCode::UNPROCESSABLE_ENTITY
-            && let Some(open) = self.find_open(new.branch).await?
-        {
-            return Ok(open);
-        }
         Ok(answer.json::<Pull>().await?.into_pull_request())
     }
 

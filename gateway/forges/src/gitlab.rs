@@ -273,16 +273,6 @@ impl Gitlab {
         self.api.get(&format!("/merge_requests/{number}")).await
     }
 
-    async fn find_open(&self, branch: &str) -> Result<Option<PullRequest>, ForgeError> {
-        let branch = text::encode(branch);
-        let path = format!("/merge_requests?state=opened&source_branch={branch}");
-        let requests: Vec<MergeRequest> = self.api.list(&path, "").await?;
-        // A stranger's fork may have a branch of the same name.
-        let is_ours = |one: &MergeRequest| one.source_project_id == one.target_project_id;
-        let found = requests.into_iter().find(is_ours);
-        Ok(found.map(MergeRequest::into_pull_request))
-    }
-
     /// After a push, `head_pipeline` is the earlier commit's until a new pipeline exists.
     async fn has_tested(&self, pipeline: &Pipeline, head_sha: &str) -> Result<bool, ForgeError> {
         if pipeline.sha == head_sha {
@@ -320,10 +310,20 @@ impl Gitlab {
 
 #[async_trait]
 impl Forge for Gitlab {
-    async fn open_pull_request(&self, new: NewPullRequest<'_>) -> Result<PullRequest, ForgeError> {
-        if let Some(open) = self.find_open(new.branch).await? {
-            return Ok(open);
-        }
+    async fn find_open(&self, branch: &str) -> Result<Option<PullRequest>, ForgeError> {
+        let branch = text::encode(branch);
+        let path = format!("/merge_requests?state=opened&source_branch={branch}");
+        let requests: Vec<MergeRequest> = self.api.list(&path, "").await?;
+        // A stranger's fork may have a branch of the same name.
+        let is_ours = |one: &MergeRequest| one.source_project_id == one.target_project_id;
+        let found = requests.into_iter().find(is_ours);
+        Ok(found.map(MergeRequest::into_pull_request))
+    }
+
+    async fn create_pull_request(
+        &self,
+        new: NewPullRequest<'_>,
+    ) -> Result<PullRequest, ForgeError> {
         let wanted = json!({
             "source_branch": new.branch,
             "target_branch": new.base_branch,
@@ -331,12 +331,6 @@ impl Forge for Gitlab {
             "description": without_quick_actions(new.body),
         });
         let answer = self.api.post("/merge_requests", &wanted).await?;
-        // Another caller may have made it in the meantime.
-        if answer.status() == StatusCode::CONFLICT
-            && let Some(open) = self.find_open(new.branch).await?
-        {
-            return Ok(open);
-        }
         Ok(answer.json::<MergeRequest>().await?.into_pull_request())
     }
 

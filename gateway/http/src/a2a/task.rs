@@ -115,14 +115,7 @@ impl Tasks {
             name: self.stored(id).await?.agent,
         };
         let sender = self.principal.sender();
-        let mut waiter = Waiter::new(
-            &self.state.core,
-            self.tenant.clone(),
-            agent,
-            id.message,
-            sender,
-        );
-        waiter.join(id.message);
-        Ok(waiter)
+        let (core, tenant) = (&self.state.core, self.tenant.clone());
+        Ok(Waiter::of_stored(core, tenant, agent, id.message, sender))
     }
 }

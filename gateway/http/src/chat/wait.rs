@@ -93,8 +93,22 @@ impl Waiter {
         }
     }
 
+    /// Waits for a message that is stored already, and may have its reply.
+    pub(crate) fn of_stored(
+        core: &Arc<Core>,
+        tenant: Tenant,
+        agent: AgentId,
+        id: Uuid,
+        sender: String,
+    ) -> Self {
+        Self {
+            look_at: Instant::now(),
+            ..Self::new(core, tenant, agent, id, sender)
+        }
+    }
+
     /// Waits for the earlier message `id` instead, which may have its reply already.
-    pub(crate) fn join(&mut self, id: Uuid) {
+    pub(super) fn join(&mut self, id: Uuid) {
         self.id = id;
         self.progress = self.core.bus.messages.subscribe(id);
         self.look_at = Instant::now();

@@ -338,8 +338,7 @@ async fn get_reply(Assistant { caller, .. }: Assistant, input: NamedMessage) -> 
         namespace: caller.namespace,
         name: stored.agent,
     };
-    let mut waiter = Waiter::new(&caller.core, caller.tenant, agent, id, sender);
-    waiter.join(id);
+    let waiter = Waiter::of_stored(&caller.core, caller.tenant, agent, id, sender);
     reply(waiter).await
 }
 
