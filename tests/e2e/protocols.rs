@@ -151,3 +151,21 @@ async fn the_key_header_and_the_version_header_can_be_set() {
         "put keys in credentials",
     );
 }
+
+#[tokio::test]
+async fn openrouter_gets_marks_for_anthropics_models_and_the_last_calls_mark_again() {
+    let (company, model) = Company::staffed("openai-completions", json!({})).await;
+    let provider = company.get("providers/fake").await["spec"].take();
+    let main = json!({"model": "openrouter/anthropic/small"});
+    company.put(&[("Provider", "openrouter", provider)]).await;
+    company.patch("agents/main", main).await;
+    let marked = async |text: &str| {
+        company.say(text).await;
+        let messages = model.last().body["messages"].as_array().unwrap().clone();
+        let is_marked = |place: &usize| messages[*place].to_string().contains("cache_control");
+        Vec::from_iter((0..messages.len()).filter(is_marked))
+    };
+    assert_eq!(marked("1").await, [0, 1]);
+    assert_eq!(marked("2").await, [0, 1, 3]);
+    assert_eq!(marked("3").await, [0, 3, 5]);
+}

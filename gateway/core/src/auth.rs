@@ -315,3 +315,39 @@ impl Authenticator {
             .map_err(Arc::unwrap_or_clone)
     }
 }
+
+#[tokio::test]
+async fn known_tokens_that_all_come_back_at_once_take_turns_at_the_api_server() {
+    use axum::http::{Request, Response};
+    use kube::client::Body;
+    use parking_lot::Mutex;
+
+    // These are the reviews under way, and the most that there have been.
+    let counts = Arc::new(Mutex::new((0, 0)));
+    let shared = counts.clone();
+    let api_server = tower::service_fn(move |_: Request<Body>| {
+        let counts = shared.clone();
+        async move {
+            counts.lock().0 += 1;
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            let (now, most) = &mut *counts.lock();
+            *most = usize::max(*most, *now);
+            *now -= 1;
+            let review = json!({"status": {"authenticated": true, "user": {"username": "main"}}});
+            let body = Body::from(review.to_string().into_bytes());
+            Ok::<_, std::io::Error>(Response::new(body))
+        }
+    });
+    let authenticator = Authenticator::new(Client::new(api_server, "default"));
+    let tokens = Vec::from_iter((0..50).map(|number| format!("token-{number}")));
+    for token in &tokens {
+        let fingerprint = Sha256::digest(token).into();
+        authenticator.proven.insert(fingerprint, ()).await;
+    }
+
+    let reviews = tokens.iter().map(|token| authenticator.user(token, None));
+    let users = futures::future::join_all(reviews).await;
+
+    assert!(users.iter().all(Result::is_ok));
+    assert!((2..=MAX_CONCURRENT_REVIEWS).contains(&counts.lock().1));
+}

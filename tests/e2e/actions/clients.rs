@@ -273,8 +273,7 @@ async fn a_sandbox_with_no_network_needs_no_name_server_to_reach_the_gateway() {
     // In a cluster an agent knows the gateway by a name, as this one does. It takes the place of
     // the first, which is frozen so that it cannot connect again.
     let folder = scratch("named");
-    let create = ["create", "token", "cadre-main", "--audience=cadre"];
-    let token = company.kubectl(&create).await.unwrap();
+    let token = company.agent_token("main").await;
     std::fs::create_dir(folder.join("secret")).unwrap();
     std::fs::write(folder.join("secret/token"), token).unwrap();
     let first = format!("volumes/{}/cadre-main.", company.name);

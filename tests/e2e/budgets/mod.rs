@@ -115,15 +115,7 @@ impl Shell {
             .fetch_one(&database)
             .await
             .unwrap();
-        let token = company
-            .kubectl(&[
-                "create",
-                "token",
-                &format!("cadre-{agent}"),
-                "--audience=cadre",
-            ])
-            .await
-            .unwrap();
+        let token = company.agent_token(agent).await;
         Self {
             path: format!("/agent/v1/runs/{run}/{fence}/model"),
             token,

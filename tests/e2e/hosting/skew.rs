@@ -33,10 +33,7 @@ async fn a_conversation_goes_on_while_the_gateway_and_then_its_agent_are_upgrade
         .await;
     let folder = scratch("skew");
     let address = format!("127.0.0.1:{}", free_port());
-    let token = company
-        .kubectl(&["create", "token", "cadre-main", "--audience=cadre"])
-        .await
-        .unwrap();
+    let token = company.agent_token("main").await;
     std::fs::write(folder.join("token"), token).unwrap();
     std::fs::create_dir(folder.join("data")).unwrap();
 

@@ -56,15 +56,7 @@ impl<'a> Hands<'a> {
                     .into()
             })
             .collect();
-        let token = company
-            .kubectl(&[
-                "create",
-                "token",
-                &format!("cadre-{agent}"),
-                "--audience=cadre",
-            ])
-            .await
-            .unwrap();
+        let token = company.agent_token(agent).await;
         Self {
             company,
             token,

@@ -1,5 +1,7 @@
 //! Long sessions in small windows.
 
+use std::{fs::File, io::Write};
+
 use cadre_harness::{Act, Company, Model, Seen, assert_has, until};
 use serde_json::json;
 
@@ -104,6 +106,43 @@ async fn five_hundred_turns_in_a_small_window_are_never_refused_and_keep_an_earl
         model.seen().iter().filter(|seen| is_summary(seen)).count() > 20
             && !model.last().messages.concat().contains("Turn 4 ")
     );
+}
+
+#[tokio::test]
+async fn a_rerun_finds_its_message_although_a_summary_stands_for_it() {
+    let (company, model) = Company::staffed(API, json!({})).await;
+    model.will([Act::Hang, Act::Say("I have counted.")]);
+    // The run gets a long answer and a steering message, is summarised up to that, and dies.
+    let entry = |id: &str, role: &str, text: String| {
+        let message = json!({"role": role, "content": [{"type": "text", "text": text}]});
+        json!({"type": "message", "id": id, "message": message})
+    };
+    let entries = [
+        entry("long", "assistant", "1 2 3 ".repeat(50_000)),
+        entry("steer", "user", "Count faster".into()),
+        json!({"type": "compaction", "summary": "It counts.", "firstKeptEntryId": "steer"}),
+    ];
+    let crash = async {
+        until("the calls", 1, async || model.seen().len()).await;
+        let mut sessions = company
+            .volume("main")
+            .await
+            .join("sessions")
+            .read_dir()
+            .unwrap();
+        let path = sessions.next().unwrap().unwrap().path();
+        let mut transcript = File::options().append(true).open(path).unwrap();
+        for entry in entries {
+            writeln!(transcript, "{entry}").unwrap();
+        }
+        company.kill_agent("main");
+    };
+    let (reply, ()) = tokio::join!(company.say("Count for me"), crash);
+
+    assert!(reply.ends_with("I have counted."));
+    let told = model.last().messages.concat();
+    assert_has(&told, "It counts.");
+    assert!(!told.contains("Count for me"), "{told}");
 }
 
 #[tokio::test]

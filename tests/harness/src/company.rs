@@ -342,6 +342,13 @@ impl<'a, S: Deref<Target = Site>> Company<'a, S> {
         self.kubectl(&question).await.is_ok()
     }
 
+    /// Returns a token like the one that this agent's pod has.
+    pub async fn agent_token(&self, agent: &str) -> String {
+        let account = format!("cadre-{agent}");
+        let create = ["create", "token", &account, "--audience=cadre"];
+        self.kubectl(&create).await.unwrap()
+    }
+
     pub fn url(&self, path: &str) -> String {
         format!("{}/companies/{}/v1/{path}", self.up.url, self.name)
     }

@@ -16,6 +16,19 @@ pub fn cache() -> PathBuf {
     }
 }
 
+/// Returns the path of a program from conda-forge.
+async fn from_conda(program: &str, package: &str) -> PathBuf {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    cadre_local::install(program, package).await.unwrap()
+}
+
+/// Runs a shell script, which has the paths as `$1`, `$2` and so on.
+async fn run_script(script: &str, paths: &[&Path]) {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, "sh"]).args(paths);
+    run(&mut shell, "").await.unwrap();
+}
+
 /// Installs the servers, and Ollama with its model if `starter`.
 pub fn servers(starter: bool) {
     let mut install = std::process::Command::new(crate::binary());
@@ -43,15 +56,12 @@ pub fn servers(starter: bool) {
 pub async fn python() -> &'static Path {
     static PYTHON: OnceCell<PathBuf> = OnceCell::const_new();
     let install = async || {
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let wanted = repository().join("tests/sdk/requirements.txt");
         let venv = crate::kept().join("venv");
         let python = venv.join("bin/python");
         let installed = venv.join("requirements.txt");
         if !python.exists() || std::fs::read(&installed).ok() != std::fs::read(&wanted).ok() {
-            let base = cadre_local::install("python", "python 3.13.*")
-                .await
-                .unwrap();
+            let base = from_conda("python", "python 3.13.*").await;
             run(
                 Command::new(base)
                     .args(["-m", "venv", "--clear"])
@@ -79,12 +89,11 @@ pub async fn python() -> &'static Path {
 pub async fn node_packages() -> &'static Path {
     static FOLDER: OnceCell<PathBuf> = OnceCell::const_new();
     let install = async || {
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let wanted = repository().join("tests/npm");
         let folder = crate::kept().join("npm");
         let lock = std::fs::read(wanted.join("package-lock.json")).unwrap();
         if std::fs::read(folder.join("installed")).ok().as_ref() != Some(&lock) {
-            let node = cadre_local::install("node", "nodejs 24.*").await.unwrap();
+            let node = from_conda("node", "nodejs 24.*").await;
             let script = r#"rm -rf "$3" && cp -a "$1" "$3" && cp "$2"/package*.json "$3" &&
                 cd "$3" && PATH=$3/bin:$PATH &&
                 npm ci --ignore-scripts --no-audit --no-fund &&
@@ -93,12 +102,7 @@ pub async fn node_packages() -> &'static Path {
                     ../node_modules/.bin/mcp-server-everything ../node_modules/.bin/playwright-mcp \
                     ../node_modules/.bin/claude-agent-acp ../node_modules/.bin/codex-acp ."#;
             let paths = [node.ancestors().nth(2).unwrap(), &wanted, &folder];
-            run(
-                Command::new("sh").args(["-c", script, "sh"]).args(paths),
-                "",
-            )
-            .await
-            .unwrap();
+            run_script(script, &paths).await;
             std::fs::write(folder.join("installed"), lock).unwrap();
         }
         folder
@@ -110,19 +114,16 @@ pub async fn node_packages() -> &'static Path {
 pub async fn zalo_bridge() -> &'static Path {
     static FOLDER: OnceCell<PathBuf> = OnceCell::const_new();
     let install = async || {
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let wanted = repository().join("bridges/zalouser");
         let folder = crate::kept().join("zalouser");
         let lock = std::fs::read(wanted.join("package-lock.json")).unwrap();
         if std::fs::read(folder.join("installed")).ok().as_ref() != Some(&lock) {
-            let node = cadre_local::install("node", "nodejs 24.*").await.unwrap();
+            let node = from_conda("node", "nodejs 24.*").await;
             let script = r#"rm -rf "$3" && mkdir "$3" && cp "$2"/package*.json "$3" &&
                 cd "$3" && ln -s "$1/node" . && PATH=$1:$PATH &&
                 npm ci --omit=dev --ignore-scripts --no-audit --no-fund"#;
             let paths = [node.parent().unwrap(), &wanted, &folder];
-            let mut shell = Command::new("sh");
-            shell.args(["-c", script, "sh"]).args(paths);
-            run(&mut shell, "").await.unwrap();
+            run_script(script, &paths).await;
             std::fs::write(folder.join("installed"), lock).unwrap();
         }
         folder
@@ -207,11 +208,7 @@ pub async fn chromium() -> &'static Path {
                     'export LD_LIBRARY_PATH="$root/usr/lib/$system:$root/lib/$system:$root/usr/lib/$system/pulseaudio"' \
                     "exec \"\$root/$program\" \"\$@\"" > "$2/bin/${program##*/}"
             done && chmod +x "$2"/bin/*"#;
-        let mut shell = Command::new("sh");
-        shell.args(["-c", script, "sh"]);
-        run(shell.args([debian_packages().await, &folder]), "")
-            .await
-            .unwrap();
+        run_script(script, &[debian_packages().await, &folder]).await;
         folder
     };
     FOLDER.get_or_init(install).await
@@ -223,18 +220,12 @@ pub async fn curl() -> &'static Path {
     let install = async || {
         let folder = crate::kept().join("curl");
         if !folder.exists() {
-            let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-            let curl = cadre_local::install("curl", "curl 8.*").await.unwrap();
+            let curl = from_conda("curl", "curl 8.*").await;
             let copy = scratch("curl");
             let script = r#"mkdir "$2/bin" "$2/lib" && cp "$1/bin/curl" "$2/bin" &&
                 cp -a "$1"/lib/*.so* "$2/lib""#;
             let paths = [curl.ancestors().nth(2).unwrap(), &copy];
-            run(
-                Command::new("sh").args(["-c", script, "sh"]).args(paths),
-                "",
-            )
-            .await
-            .unwrap();
+            run_script(script, &paths).await;
             std::fs::rename(copy, &folder).unwrap();
         }
         folder
@@ -248,11 +239,8 @@ pub async fn clients() -> &'static Path {
     let install = async || {
         let folder = crate::kept().join("clients");
         if !folder.exists() {
-            let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-            let gh = cadre_local::install("gh", "gh 2.*").await.unwrap();
-            let base = cadre_local::install("python", "python 3.13.*")
-                .await
-                .unwrap();
+            let gh = from_conda("gh", "gh 2.*").await;
+            let base = from_conda("python", "python 3.13.*").await;
             let copy = scratch("clients");
             let script = r#"mkdir "$4/bin" "$4/lib" && cp "$1" "$4/bin" &&
                 cp -a "$2" "$4/lib/python" && ln -s ../lib/python/bin/python3 "$4/bin" &&
@@ -264,12 +252,7 @@ pub async fn clients() -> &'static Path {
                 python().await,
                 &copy,
             ];
-            run(
-                Command::new("sh").args(["-c", script, "sh"]).args(paths),
-                "",
-            )
-            .await
-            .unwrap();
+            run_script(script, &paths).await;
             std::fs::rename(copy, &folder).unwrap();
         }
         folder
@@ -280,10 +263,7 @@ pub async fn clients() -> &'static Path {
 /// Returns the path of `gitea`, which has its own `git` beside it.
 pub async fn gitea() -> &'static Path {
     static GITEA: OnceCell<PathBuf> = OnceCell::const_new();
-    let install = async || {
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        cadre_local::install("gitea", "gitea 1.25.*").await.unwrap()
-    };
+    let install = async || from_conda("gitea", "gitea 1.25.*").await;
     GITEA.get_or_init(install).await
 }
 

@@ -24,10 +24,7 @@ async fn a_request_is_refused_just_past_each_limit_and_not_at_it() {
         .await;
     let bot = Bot::new(&company, Kind::Line, "bot").await;
     bot.connect(&company, json!({})).await;
-    let pod = company
-        .kubectl(&["create", "token", "cadre-main", "--audience=cadre"])
-        .await
-        .unwrap();
+    let pod = company.agent_token("main").await;
     let http = company.http();
     let admin = company.up.admin_token();
     let post = |path: &str| http.post(format!("{}/{path}", company.up.url));

@@ -154,7 +154,10 @@ async fn handle(State(fake): Fake<Line>, call: Call) -> Response {
         ["message", id, "content"] if fake.unprepared.lock().contains(id) => {
             StatusCode::ACCEPTED.into_response()
         }
-        ["message", id, "content"] => fake.stage.file(&id[1..]).1.into_response(),
+        ["message", id, "content"] => match id.strip_prefix('f') {
+            Some(file) => fake.stage.file(file).1.into_response(),
+            None => refuse(404, "Not found"),
+        },
         ["message", id, "content", "transcoding"] => {
             let is_busy = fake.unprepared.lock().remove(id);
             let status = if is_busy { "processing" } else { "succeeded" };

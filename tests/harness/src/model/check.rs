@@ -126,7 +126,13 @@ impl ParsedRequest {
                 format!("Incorrect API key provided: {key}."),
             ));
         }
-        let plain = ["small", "large", "claude-sonnet-4-6", "gpt-6-sol"];
+        let plain = [
+            "small",
+            "large",
+            "anthropic/small",
+            "claude-sonnet-4-6",
+            "gpt-6-sol",
+        ];
         if !thinks(&model) && !plain.contains(&model.as_str()) {
             return Err(Refusal::new(
                 404,

@@ -1,8 +1,11 @@
 //! What every platform must do. Each step ends with a post, so one that should not be there fails the next.
 
+mod content;
+mod faults;
+
 use cadre_harness::{
     Act, Company, Model, assert_has,
-    chats::{CALL, Features, Kind, Post, SIGNING_SECRET, Said, Sample, Trouble, webhook},
+    chats::{CALL, Features, Kind, Post, Said, Sample},
     until,
 };
 use serde_json::{Value, json};
@@ -339,174 +342,11 @@ impl Suite {
         }
     }
 
-    async fn markup(&self) {
-        let Self {
-            bot, model, has, ..
-        } = self;
-        let pings = r#"@everyone @all @here <!channel> @room \<users/all> <at user_id="all"></at> [x](tg://user?id=1)"#;
-        model.will([Act::Say(format!("**b** <i> & {pings}").leak())]);
-        assert!(
-            bot.answer(Said::by(1, "mark"))
-                .await
-                .text
-                .starts_with(has.bold)
-        );
-
-        let words = Vec::from_iter((0..has.limit / 6).map(|number| format!("{number}한😀&")));
-        model.will([Act::Say(format!("**{}** end", words.join(" ")).leak())]);
-        let mut parts = vec![bot.answer(Said::by(1, "long")).await.text];
-        while !parts.last().unwrap().ends_with("end") {
-            parts.push(bot.next().await.text);
-        }
-        let opening = &has.bold[..usize::from(has.bold != "b")];
-        let all = parts.join(" ");
-        assert!(
-            parts.len() > 1
-                && parts
-                    .iter()
-                    .all(|part| part.starts_with(opening) || part == "end"),
-            "{parts:?}"
-        );
-        let numbers = all
-            .split("한😀")
-            .map(|piece| piece.rsplit(|c: char| !c.is_ascii_digit()).next().unwrap());
-        assert_eq!(
-            Vec::from_iter(numbers.filter_map(|number| number.parse::<usize>().ok())),
-            Vec::from_iter(0..words.len())
-        );
-    }
-
     /// The `message` tool is refused, and the model is told.
     async fn cannot_send(&self, arguments: Value) {
         self.model.will([send(arguments)]);
         self.reply("No", Said::by(1, "can you?")).await;
         assert_has(self.model.last().messages.last().unwrap(), "tool: Error");
-    }
-
-    /// The name and content of the file in a post.
-    async fn file_in(&self, post: Post) -> (String, Vec<u8>) {
-        if !self.has.links {
-            return post.file.unwrap();
-        }
-        let get = async |url: &str| self.company.http().get(url).send().await.unwrap();
-        let response = get(&post.text).await;
-        let (folder, name) = post.text.rsplit_once('/').unwrap();
-        assert_eq!(post.is_picture, !name.ends_with(".txt"));
-        assert_eq!(
-            response.headers()["content-disposition"],
-            if post.is_picture {
-                "inline"
-            } else {
-                "attachment"
-            }
-        );
-        assert_eq!(
-            get(&format!("{folder}/page.html")).await.headers()["content-type"],
-            "application/octet-stream"
-        );
-        assert_eq!(
-            get(&format!(
-                "{}000000000000/{name}",
-                &folder[..folder.len() - 12]
-            ))
-            .await
-            .status(),
-            404
-        );
-        (name.into(), response.bytes().await.unwrap().into())
-    }
-
-    async fn files(&self) {
-        let Self {
-            bot, model, has, ..
-        } = self;
-        if !has.files {
-            return self.cannot_send(json!({"path": "AGENTS.md"})).await;
-        }
-        let with = |name, bytes: &[u8]| Said {
-            file: Some((name, bytes.into())),
-            ..Said::by(1, "look")
-        };
-        let files = [
-            ("cat.png", PICTURE),
-            ("../notes.txt", b"Notes"),
-            ("fake.png", b"text"),
-        ];
-        for (name, bytes) in files.into_iter().take(if has.documents { 3 } else { 1 }) {
-            self.reply("Seen", with(name, bytes)).await;
-            assert_eq!(
-                model
-                    .last()
-                    .messages
-                    .iter()
-                    .filter(|said| *said == "image: image/png")
-                    .count(),
-                1,
-                "only the first is one"
-            );
-            let path = self
-                .asked()
-                .split("saved as ")
-                .nth(1)
-                .unwrap()
-                .trim_end_matches(']')
-                .to_owned();
-            assert_eq!(
-                std::fs::read(
-                    self.company
-                        .volume("main")
-                        .await
-                        .join("workspace")
-                        .join(&path)
-                )
-                .unwrap(),
-                bytes
-            );
-            if name != "fake.png" {
-                model.will([send(json!({"path": path})), Act::Say("NO_REPLY")]);
-                let (sent, content) = self.file_in(bot.answer(Said::by(1, "back")).await).await;
-                // A picture has no name in WhatsApp's own protocol.
-                let is_nameless = sent.is_empty() && bytes == PICTURE;
-                assert!(is_nameless || path.ends_with(&format!("/{sent}")), "{sent}");
-                assert_eq!(content, bytes);
-                self.settle().await;
-            }
-        }
-        self.reply("Too big", with("big.bin", &vec![0; (1 << 20) + 1]))
-            .await;
-        assert_has(
-            self.asked(),
-            if has.captions {
-                "look\n[The file "
-            } else {
-                "[The file "
-            },
-        );
-        assert_has(self.asked(), " was not taken: it is larger than 1 MiB.]");
-    }
-
-    async fn reactions(&self) {
-        let Self {
-            bot, model, has, ..
-        } = self;
-        if !has.reactions {
-            return self.cannot_send(json!({"emoji": "👍"})).await;
-        }
-        let last = self.reply("Done", Said::by(1, "do it")).await;
-        bot.say(Said {
-            reaction_to: Some(last.id),
-            ..Said::by(1, "👍")
-        })
-        .await;
-        model.will([send(json!({"emoji": "👍"})), Act::Say("NO_REPLY")]);
-        let thanks = bot.say(Said::by(1, "thanks")).await;
-        let post = bot.next().await;
-        assert_eq!(
-            (post.is_reaction, &*post.text, post.about),
-            (true, "👍", Some(thanks))
-        );
-        assert_has(self.asked(), " reacted: 👍\n");
-        self.settle().await;
     }
 
     /// Waits for a run that ends in silence.
@@ -515,88 +355,6 @@ impl Suite {
             self.company.messages().await[0]["state"].take()
         })
         .await;
-    }
-
-    async fn troubles(&self) {
-        let Self {
-            bot, model, has, ..
-        } = self;
-        if !has.troubles {
-            return;
-        }
-        bot.stage().will([Trouble::Limit(2), Trouble::Outage]);
-        bot.say(Said::by(1, "first")).await;
-        until("the sends that were limited", 1, async || {
-            bot.stage().limited()
-        })
-        .await;
-        assert_eq!(
-            [
-                bot.answer(Said::by(1, "second")).await.text,
-                bot.next().await.text
-            ],
-            [self.echo("first"), self.echo("second")]
-        );
-
-        bot.stage().will([Trouble::Markup]);
-        model.will([Act::Say("**b**")]);
-        let plain = bot.answer(Said::by(1, "mark")).await;
-        assert_eq!((&*plain.text, plain.is_marked), ("b", false));
-
-        bot.stage().will([Trouble::LostAnswer]);
-        self.reply("Once", Said::by(1, "lost")).await;
-        if !has.send_key {
-            assert_eq!(bot.next().await.text, "Once");
-        }
-    }
-
-    async fn forgeries(&self) {
-        let Self {
-            bot, company, has, ..
-        } = self;
-        let post = |headers: &[(&str, String)], body: &str| {
-            webhook(&company.http(), &bot.hook(company), headers, body).send()
-        };
-        assert!([400, 401].contains(&post(&[], "{}").await.unwrap().status().as_u16()));
-        let webhooks = async || bot.status(company).await["webhooks"].take();
-        until("the webhooks that failed", true, async || {
-            webhooks().await["failures"] != 0
-        })
-        .await;
-        assert_eq!(webhooks().await["passedAt"].is_string(), has.webhooks);
-        if has.webhooks {
-            let (headers, body) = bot.stage().last_hook();
-            // A signature covers the body, and a secret or a token does not.
-            let spoil = |value: &str| {
-                value.replace(SIGNING_SECRET, "guess")
-                    + if value.starts_with("Bearer") {
-                        "AAAA"
-                    } else {
-                        ""
-                    }
-            };
-            let wrong = Vec::from_iter(headers.iter().map(|(name, value)| (*name, spoil(value))));
-            let forged = body.replace("lost", "forged") + " ";
-            let statuses = [
-                post(&[], &forged),
-                post(&wrong, &forged),
-                post(&headers, &" ".repeat(5 << 20)),
-                post(&headers, &body),
-            ];
-            let statuses = futures::future::join_all(statuses)
-                .await
-                .into_iter()
-                .map(|response| response.unwrap().status());
-            assert_eq!(Vec::from_iter(statuses), [401, 401, 413, 200]);
-        }
-    }
-
-    async fn reconnection(&self) {
-        self.bot.cut().await;
-        self.reply("Back", Said::by(1, "still there?")).await;
-        self.company
-            .await_condition("channels/bot", "Connected", "True Connected")
-            .await;
     }
 
     async fn unprompted_sends(&self) {
@@ -641,28 +399,5 @@ impl Suite {
                 why.split("; see").next().unwrap()
             ),
         );
-    }
-
-    async fn wrong_token(&self) {
-        let Self { bot, company, .. } = self;
-        company.secret("bot", bot.wrong_secret()).await;
-        let is_connected = async || bot.status(company).await["connected"].take();
-        until("whether it is connected", false, is_connected).await;
-        let why = company
-            .await_condition("channels/bot", "Connected", "False Denied")
-            .await;
-        let probed = company
-            .cadre(&["channels", "status", "--probe"], "")
-            .await
-            .unwrap_err();
-        assert_has(&probed, &why);
-        assert!(
-            ![why, probed, company.up.log("gateway")]
-                .concat()
-                .contains("wrong-token")
-        );
-        company.secret("bot", bot.account().1).await;
-        until("whether it is connected", true, is_connected).await;
-        self.reply("Mended", Said::by(1, "and now?")).await;
     }
 }
