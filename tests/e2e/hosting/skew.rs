@@ -46,8 +46,9 @@ async fn a_conversation_goes_on_while_the_gateway_and_then_its_agent_are_upgrade
             "--metrics-address=127.0.0.1:0",
         ],
     );
+    // Its own release gave it rights that this one's gateway does not have.
     gateway
-        .env("KUBECONFIG", up.dir.join("pki/gateway.kubeconfig"))
+        .env("KUBECONFIG", up.dir.join("kubeconfig"))
         .env("CADRE_ALLOW_NETWORKS", "127.0.0.0/8");
     let mut gateway = Process::spawn(
         gateway.env("CADRE_DATABASE_URI", up.database_uri("postgres")),
