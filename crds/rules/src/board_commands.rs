@@ -3,7 +3,7 @@
 use crate::reset::first_word;
 
 /// The alphabet leaves out I, O, 0 and 1, which people mistake for each other.
-pub const CODE_LETTERS: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
+const CODE_LETTERS: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
 /// A link's code has 60 bits, which nobody guesses in the minutes that it lasts.
 pub const LINK_CODE_LENGTH: usize = 12;
 pub const PROMPT_ID_LENGTH: usize = 8;

@@ -111,7 +111,7 @@ impl<E: Into<ServiceError>> From<E> for ApiError {
     }
 }
 
-pub fn status_of(kind: ErrorKind) -> StatusCode {
+fn status_of(kind: ErrorKind) -> StatusCode {
     match kind {
         ErrorKind::Invalid => StatusCode::BAD_REQUEST,
         ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,

@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{caller::Caller, permissions};
 
-pub const CODE_TERM: Duration = Duration::from_secs(10 * 60);
+const CODE_TERM: Duration = Duration::from_secs(10 * 60);
 /// The person's groups are those of the day on which they linked, so a link must not last long.
 pub const LINK_TERM: Duration = Duration::from_secs(30 * 24 * 3600);
 
