@@ -54,7 +54,7 @@ async fn the_previous_release_keeps_its_companies_and_loses_no_message() {
         let meanwhile = async {
             home.await_field("pods/cadre-postgresql-0", "/spec/volumes/2/name", "tls")
                 .await;
-            traffic.more_replies().await;
+            traffic.more_replies("with no controller").await;
             assert_eq!(
                 home.get("pods/cadre-postgresql-0").await["spec"]["volumes"][2]["name"],
                 "tls"
@@ -75,7 +75,7 @@ async fn the_previous_release_keeps_its_companies_and_loses_no_message() {
         home.await_condition(GATEWAY, "Ready", "True Reconciled")
             .await;
         runs_on("previous").await;
-        traffic.more_replies().await;
+        traffic.more_replies("after a failed upgrade").await;
 
         // The values of the previous release lack all that is new.
         cluster
@@ -86,7 +86,7 @@ async fn the_previous_release_keeps_its_companies_and_loses_no_message() {
             "localhost/cadre:1"
         );
         runs_on("1").await;
-        traffic.more_replies().await;
+        traffic.more_replies("after the upgrade").await;
 
         cluster
             .tool(
@@ -100,7 +100,7 @@ async fn the_previous_release_keeps_its_companies_and_loses_no_message() {
         home.kubectl(&["rollout", "status", "deployment/cadre-gateway"])
             .await
             .unwrap();
-        traffic.more_replies().await;
+        traffic.more_replies("after the rollback").await;
 
         cluster.install(&[]).await;
         runs_on("1").await;

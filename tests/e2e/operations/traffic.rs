@@ -37,9 +37,9 @@ pub(super) struct Traffic {
 }
 
 impl Traffic {
-    pub(super) async fn more_replies(&self) {
+    pub(super) async fn more_replies(&self, when: &str) {
         let before = self.replies.get();
-        until("whether replies go on", true, async || {
+        until(&format!("whether replies go on {when}"), true, async || {
             self.replies.get() >= before + 6
         })
         .await;
@@ -65,9 +65,9 @@ impl Traffic {
         havoc: impl Future<Output = ()>,
     ) {
         let havoc = async {
-            self.more_replies().await;
+            self.more_replies("at first").await;
             havoc.await;
-            self.more_replies().await;
+            self.more_replies("in the end").await;
             self.is_over.set(true);
         };
         let people = ["a", "b", "c"].map(|user| self.talk(company, user));
@@ -111,7 +111,7 @@ async fn no_message_is_lost_or_doubled_when_pods_are_deleted() {
             (&home, &[gateways, "--force", "--grace-period=0"]),
             (&home, &["cadre-postgresql-0"]),
         ] {
-            traffic.more_replies().await;
+            traffic.more_replies("after a deletion").await;
             namespace
                 .kubectl(&[&["delete", "pod"], victims].concat())
                 .await

@@ -118,7 +118,7 @@ const LIVELY: &str = r#"<body onkeydown="out.textContent = 'Key ' + event.key">
     <a href="/" target="_blank">Again</a> <a href="/" download="page.txt">Save</a> <p id="out">Idle</p>"#;
 
 #[tokio::test]
-async fn keys_dialogs_tabs_and_downloads_work() {
+async fn keys_dialogs_tabs_and_saved_files_work() {
     let (company, model) = with_browser().await;
     let site = serve(Router::new().route("/", get(Html(LIVELY)))).await;
     let with = |action: &str, name: &str, value: &str| json!({"action": action, name: value});
