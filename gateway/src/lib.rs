@@ -276,5 +276,6 @@ fn routes(core: &Arc<Core>, readiness: &Readiness) -> Router {
             core.clone(),
             requests::count_request,
         ))
+        .layer(middleware::map_response(requests::hang_up_if_unavailable))
         .merge(readiness.probes())
 }

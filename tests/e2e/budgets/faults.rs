@@ -116,6 +116,14 @@ async fn a_killed_gateway_is_charged_its_open_call_and_with_no_database_none_goe
         .ask(&company, json!({}))
         .await
         .assert_error(503, "DatabaseUnavailable", "try again");
+    // A caller's next try must be free to reach another replica.
+    let refused = company
+        .post(&Company::body("main", "Anyone?"))
+        .send()
+        .await
+        .unwrap();
+    assert_eq!(refused.status(), 503);
+    assert_eq!(refused.headers()["connection"], "close");
     assert_eq!(model.seen().len(), calls);
 }
 
