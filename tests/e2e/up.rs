@@ -146,7 +146,10 @@ async fn it_applies_files_as_any_user_and_ctrl_c_stops_every_child() {
     programs::servers(false);
     let folder = tempfile::tempdir().unwrap();
     fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
-    fs::copy(env!("CARGO_BIN_EXE_cadre"), folder.path().join("cadre")).unwrap();
+    // If this process wrote the copy, another test's child could inherit it open, and it would not run.
+    let mut copy = tokio::process::Command::new("cp");
+    copy.arg(env!("CARGO_BIN_EXE_cadre")).arg(folder.path());
+    cadre_harness::run(&mut copy, "").await.unwrap();
     fs::copy(
         repository().join("examples/local-model.yaml"),
         folder.path().join("a.yaml"),

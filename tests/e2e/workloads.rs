@@ -236,8 +236,9 @@ async fn a_renamed_agent_keeps_its_files_and_its_budget_and_a_lost_volume_is_tol
     company
         .await_condition("agents/bob", "Ready", "True Reconciled")
         .await;
+    // The claim is made again at once, and kubectl might wait for that one to go.
     company
-        .kubectl(&["delete", "pvc/cadre-main"])
+        .kubectl(&["delete", "pvc/cadre-main", "--wait=false"])
         .await
         .unwrap();
     company.await_event("bob", "VolumeReplaced").await;

@@ -275,9 +275,11 @@ impl Node {
                 "pod {name} runs on this machine's programs: `cadre up` has no images or runtime classes"
             );
         }
+        // The volume is an argument, so that `ps` tells agents apart. Their environments are hidden.
         agent
-            .args(["agent", "--confine"])
-            .env("CADRE_DATA", &volume)
+            .args(["agent", "--confine", "--data"])
+            .arg(&volume)
+            .env_remove("CADRE_DATA")
             .env("CADRE_TOKEN_FILE", token_file);
         let log = self.root.join(format!(
             "logs/{}.{name}.log",

@@ -80,7 +80,7 @@ async fn an_admitted_senders_note_is_transcribed_and_booked_as_its_provider_bill
     let (company, model, bot) = on_telegram(json!({})).await;
     assert_has(
         read(&bot, &model, note_of(1, AUDIO, 7)).await,
-        "voice note of 7 seconds, which is not transcribed: no model",
+        "voice note of 7 seconds, which is not transcribed: transcription is off",
     );
     assert_has(
         read(&bot, &model, note_of(1, AUDIO, 0)).await,
@@ -220,7 +220,7 @@ async fn no_note_is_sent_that_a_budget_or_a_pause_forbids() {
 
     let off = json!({"transcription": {"enabled": false}});
     company.patch("agents/main", off).await;
-    assert_has(read(&bot, &model, note()).await, "no model is set");
+    assert_has(read(&bot, &model, note()).await, "transcription is off");
     assert_eq!(model.heard().len(), 1);
 }
 
