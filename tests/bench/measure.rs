@@ -127,7 +127,13 @@ pub(crate) fn memory(pid: u32, field: &str) -> f64 {
 
 /// The MiB that these processes take together. A page that several share counts once.
 pub(crate) fn proportional(pids: impl IntoIterator<Item = u32>) -> f64 {
-    let read = |pid| fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok();
+    let read = |pid| match fs::read_to_string(format!("/proc/{pid}/smaps_rollup")) {
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+            panic!("an agent hides its memory from its own user; run this benchmark as root")
+        }
+        // The process may have ended.
+        rollup => rollup.ok(),
+    };
     let rollups = pids.into_iter().filter_map(read);
     rollups.map(|rollup| mebibytes(&rollup, "Pss")).sum()
 }

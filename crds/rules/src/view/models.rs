@@ -259,8 +259,9 @@ mod tests {
 
     #[test]
     fn a_rate_for_input_alone_prices_embeddings_and_no_chat() {
+        let keys = json!({"credentials": [{"secretKeyRef": {"name": "key", "key": "apiKey"}}]});
         let view = CompanyView::new(Objects {
-            providers: vec![object("openai", json!({}))],
+            providers: vec![object("openai", keys)],
             ..Objects::default()
         });
         for reference in ["openai/text-embedding-3-small", "text-embedding-3-small"] {
