@@ -141,8 +141,12 @@ async fn jobs_keep_their_times_and_a_chain_of_them_has_one_allowance() {
         company.await_quiet().await;
     };
 
+    // The real clock goes on, so the job's minute is one that it does not pass during the test.
+    let schedule = (start + TimeDelta::minutes(30)).format("%-M * * * *");
+    let job = json!({"action": "add", "text": "Stretch", "cron": schedule.to_string()});
+
     // A job that has fired gets a single time.
-    let hourly = act(json!({"action": "add", "text": "Stretch", "cron": "0 * * * *"})).await;
+    let hourly = act(job).await;
     let name = format!("routines/{}", hourly["jobId"].as_str().unwrap());
     company
         .await_field(
