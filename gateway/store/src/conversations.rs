@@ -11,6 +11,8 @@ pub struct Conversation {
     pub key: String,
     pub session: Uuid,
     pub last_used: DateTime<Utc>,
+    /// A reset has begun another session under its key.
+    pub has_ended: bool,
     /// These are its first two messages.
     pub opening: Vec<Input>,
 }
@@ -52,6 +54,9 @@ impl Tenant {
                    order by last_used desc offset $6 limit $7
                )
                select session_key as "key!", session_id as "session!", last_used as "last_used!",
+                   not exists (select from sessions s
+                       where (s.tenant, s.agent, s.key, s.id) = ($1, $2, session_key, session_id)
+                   ) as "has_ended!",
                    array(select body from inbox f where (f.tenant, f.session_id) = ($1, own.session_id)
                          order by seq limit 2) as "opening!"
                from own order by last_used desc"#,
@@ -70,6 +75,7 @@ impl Tenant {
                 key: row.key,
                 session: row.session,
                 last_used: row.last_used,
+                has_ended: row.has_ended,
                 opening: opening.collect::<serde_json::Result<_>>()?,
             });
         }

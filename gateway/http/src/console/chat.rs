@@ -113,9 +113,9 @@ impl Chat<'_> {
                 nav #conversations aria-label="Conversations" {
                     @for conversation in &page.items {
                         @let user = user_of(conversation);
-                        @let has_ended = self.current_session(user).await?
-                            != Some(conversation.session);
-                        @let past = has_ended.then(|| format!("&past={}", conversation.session));
+                        @let past = conversation
+                            .has_ended
+                            .then(|| format!("&past={}", conversation.session));
                         @let title = conversation
                             .opening
                             .iter()

@@ -20,7 +20,7 @@ pub(super) async fn show(visit: Visit) -> Page {
         if !visit.may("list", plural).await {
             continue;
         }
-        let count = resources::list(&caller, form.kind).await?.len();
+        let count = resources::count(&caller, form.kind).await?;
         let path = match form.kind {
             Kind::Company if count > 0 => "edit/companies/default".into(),
             Kind::Company if visit.may("create", plural).await => "new/companies".into(),

@@ -109,6 +109,11 @@ pub async fn list(caller: &Caller, kind: Kind) -> ServiceResult<Vec<Resource>> {
     )
 }
 
+pub async fn count(caller: &Caller, kind: Kind) -> ServiceResult<usize> {
+    caller.require("list", kind.plural()).await?;
+    Ok(of_kind!(kind, K => caller.all::<K>().len()))
+}
+
 pub async fn get(caller: &Caller, kind: Kind, name: &str) -> ServiceResult<Resource> {
     caller.require("list", kind.plural()).await?;
     of_kind!(kind, K => Ok(Resource::of(&*existing::<K>(caller, kind, name, None)?)))
