@@ -87,6 +87,10 @@ pub struct Volume {
 struct Layers<'a>(Vec<&'a AgentSettings>);
 
 impl<'a> Layers<'a> {
+    fn of(own: &'a AgentSettings, defaults: Option<&'a AgentSettings>) -> Self {
+        Self([own].into_iter().chain(defaults).collect())
+    }
+
     fn first<T>(&self, field: impl Fn(&'a AgentSettings) -> Option<T>) -> Option<T> {
         self.0.iter().find_map(|layer| field(layer))
     }
@@ -155,6 +159,11 @@ impl<'a> Layers<'a> {
         })
     }
 
+    fn heartbeat(&self) -> Option<Duration> {
+        let every = self.first(|s| s.heartbeat.as_ref()?.every.as_deref())?;
+        humantime::parse_duration(every).ok()
+    }
+
     fn pod(&self) -> PodSettings {
         let amounts = |pick: fn(&Resources) -> &Option<Amounts>| {
             let layers = self
@@ -204,8 +213,16 @@ impl Settings {
         ))
     }
 
+    /// Resolves this one setting, which the scheduler needs for each Issue.
+    pub(crate) fn resolve_heartbeat(
+        own: &AgentSettings,
+        defaults: Option<&AgentSettings>,
+    ) -> Option<Duration> {
+        Layers::of(own, defaults).heartbeat()
+    }
+
     pub(crate) fn resolve(own: &AgentSettings, defaults: Option<&AgentSettings>) -> Self {
-        let layers = Layers([own].into_iter().chain(defaults).collect());
+        let layers = Layers::of(own, defaults);
         let mut files = BTreeMap::new();
         let mut seed = BTreeMap::new();
         for layer in layers.0.iter().rev() {
@@ -252,9 +269,7 @@ impl Settings {
                 Some("never") => None,
                 text => Some(duration_or(text, SLEEP_AFTER)),
             },
-            heartbeat: layers
-                .first(|s| s.heartbeat.as_ref()?.every.as_deref())
-                .and_then(|text| humantime::parse_duration(text).ok()),
+            heartbeat: layers.heartbeat(),
             heartbeat_to: layers.first(|s| {
                 s.heartbeat.clone().and_then(|beat| {
                     Some(HeartbeatChat {

@@ -17,11 +17,12 @@ mod warnings;
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
+    time::Duration,
 };
 
 use cadre_crds::{
-    Agent, AgentState, Approval, Binding, Budget, Channel, Company, Connection, Provider,
-    Repository, SessionSettings,
+    Agent, AgentSettings, AgentState, Approval, Binding, Budget, Channel, Company, Connection,
+    Provider, Repository, SessionSettings,
 };
 use kube::ResourceExt;
 
@@ -130,40 +131,28 @@ impl CompanyView {
     }
 
     pub fn settings(&self, agent: &Agent) -> Settings {
-        let defaults = self
-            .company
-            .as_ref()
-            .and_then(|c| c.spec.agent_defaults.as_ref());
-        let mut settings = Settings::resolve(&agent.spec.settings, defaults);
+        let mut settings = Settings::resolve(&agent.spec.settings, self.agent_defaults());
         self.terms.pods.impose(&mut settings);
         settings
     }
 
+    fn agent_defaults(&self) -> Option<&AgentSettings> {
+        self.company.as_ref()?.spec.agent_defaults.as_ref()
+    }
+
+    pub fn heartbeat_of(&self, agent: &Agent) -> Option<Duration> {
+        Settings::resolve_heartbeat(&agent.spec.settings, self.agent_defaults())
+    }
+
     /// Returns the agent's own model reference, or else the Company's.
     pub fn model_of<'a>(&'a self, agent: &'a Agent) -> Option<&'a str> {
-        let inherited = || {
-            self.company
-                .as_ref()?
-                .spec
-                .agent_defaults
-                .as_ref()?
-                .model
-                .as_deref()
-        };
+        let inherited = || self.agent_defaults()?.model.as_deref();
         agent.spec.settings.model.as_deref().or_else(inherited)
     }
 
     /// Returns the references of the models to try when the agent's model fails.
     pub fn fallbacks_of<'a>(&'a self, agent: &'a Agent) -> &'a [String] {
-        let inherited = || {
-            self.company
-                .as_ref()?
-                .spec
-                .agent_defaults
-                .as_ref()?
-                .fallbacks
-                .as_deref()
-        };
+        let inherited = || self.agent_defaults()?.fallbacks.as_deref();
         agent
             .spec
             .settings

@@ -83,7 +83,7 @@ pub(super) fn heartbeat_of(view: &CompanyView, row: &IssueRow) -> Option<Duratio
         return None;
     }
     let assignee = view.agents.get(row.progress.assignee.as_ref()?)?;
-    view.settings(assignee).heartbeat
+    view.heartbeat_of(assignee)
 }
 
 /// Returns the allowances of these Issues that have stopped their work, and have not been raised
