@@ -15,7 +15,7 @@ use cadre_core::{
     accounts::ChannelId,
     web::{ApiError, read_body},
 };
-use cadre_crds::Channel;
+use cadre_crds::{Channel, ChannelType};
 use cadre_platforms::{Hook, Remedy};
 use cadre_rules::CompanyView;
 use cadre_services::chats::is_id;
@@ -34,11 +34,15 @@ pub(super) fn chat_channel<'a>(
     name: &str,
 ) -> Result<&'a Arc<Channel>, ApiError> {
     let missing = || {
-        ApiError::new(
-            StatusCode::NOT_FOUND,
-            "ChannelNotFound",
-            "that namespace has no chat Channel of that name; an a2a Channel takes its calls at /a2a below this address",
-        )
+        let is_a2a = |channel: &Arc<Channel>| {
+            channel.name_any() == name && channel.spec.type_ == ChannelType::A2a
+        };
+        let message = if view.router.channels().any(is_a2a) {
+            "an a2a Channel takes its calls at /a2a below this address"
+        } else {
+            "that namespace has no chat Channel of that name"
+        };
+        ApiError::new(StatusCode::NOT_FOUND, "ChannelNotFound", message)
     };
     view.chat_channels()
         .find(|channel| channel.name_any() == name)
