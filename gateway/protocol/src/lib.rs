@@ -377,6 +377,8 @@ pub struct Persona {
     pub reports: Vec<Colleague>,
     /// These are the names of the people for whom the agent may file an Issue.
     pub people: Vec<String>,
+    /// The agent is the one to ask the board for a strategy's approval.
+    pub proposes_strategy: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -240,6 +240,7 @@ pub(super) async fn build_run(
                 .take(LISTED_PEOPLE)
                 .map(|person| person.name.clone())
                 .collect(),
+            proposes_strategy: view.proposes_strategy(&agent.name_any()),
         },
         fallbacks: others
             .filter(|other| {

@@ -114,7 +114,6 @@ async fn the_board_is_asked_once_when_a_manager_delegates_before_there_is_a_stra
     let dev = employ(&company, "dev", json!({"reportsTo": "cto"})).await;
     let file = |title| ("issue_create", json!({"title": title, "assignee": "dev"}));
     cto.will(turn(&[file("One"), file("Two")]));
-    cto.will(turn(&[set("done")]));
     dev.improvise(|_| Act::Call("", vec![set("done")]));
     let whole = json!({"title": "Whole", "assignee": "cto"});
     company.put(&[("Issue", "whole", whole)]).await;
@@ -130,7 +129,26 @@ async fn the_board_is_asked_once_when_a_manager_delegates_before_there_is_a_stra
         "cto has filed the Issue one",
     );
     let name = approvals[0]["metadata"]["name"].as_str().unwrap();
-    company.cadre(&["approve", name], "").await.unwrap();
+
+    // The manager revises what was filed in its name, but may propose no strategy of its own.
+    let ask = |resubmit: Option<&str>| {
+        let strategy = json!({"type": "approve_ceo_strategy", "rationale": "Small parts.", "resubmit": resubmit});
+        ("request_approval", strategy)
+    };
+    cto.will(turn(&[ask(None), ask(Some(name))]));
+    cto.will(turn(&[set("done")]));
+    company
+        .cadre(&["revise", name, "-m", "Say more."], "")
+        .await
+        .unwrap();
+    let approval = format!("approvals/{name}");
+    company
+        .await_field(&approval, "/spec/rationale", "Small parts.")
+        .await;
+    await_runs(&company, 2).await;
+    assert_has(results(&cto), "only the CEO proposes");
+    let approve = ["approve", name, "--revision", "2"];
+    company.cadre(&approve, "").await.unwrap();
     await_phase(&company, "whole", "done").await;
 }
 

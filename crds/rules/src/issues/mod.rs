@@ -68,8 +68,8 @@ impl CompanyView {
         !waived && !self.issues.strategy_approved
     }
 
-    /// Says whether this agent is told to propose the strategy. That is the CEO, or with no CEO any
-    /// agent that has no manager.
+    /// Says whether this agent may propose the strategy. That is the CEO, or with no CEO any agent
+    /// that has no manager.
     pub fn proposes_strategy(&self, agent: &str) -> bool {
         match self.org.ceo() {
             Some(ceo) => ceo == agent,

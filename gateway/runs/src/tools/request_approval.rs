@@ -32,7 +32,7 @@ impl Tool for RequestApproval {
 
     fn define(run: &Run) -> ToolDefinition {
         let mut types = vec!["hire_agent", "budget_override", "request_board_approval"];
-        if run.persona.manager.is_none() {
+        if run.persona.proposes_strategy {
             types.insert(1, "approve_ceo_strategy");
         }
         ToolDefinition::new(

@@ -7,13 +7,12 @@ use serde_json::json;
 
 use crate::caller::Caller;
 
+/// This holds for a new Approval. An agent may still revise the one that was filed in its name.
 pub(super) fn check_proposer(caller: &Caller) -> ServiceResult<()> {
-    match caller.view.org.ceo() {
-        Some(ceo) if !caller.oversees(ceo) => {
-            Err(Denial::Forbidden("only the CEO proposes the strategy").into())
-        }
-        _ => Ok(()),
+    if caller.is_agent() && !caller.view.proposes_strategy(&caller.name) {
+        return Err(Denial::Forbidden("only the CEO proposes the strategy").into());
     }
+    Ok(())
 }
 
 /// Asks the board to let delegated work start, if nobody else would. The caller has just filed
