@@ -77,11 +77,16 @@ pub(crate) fn guests_file_names(run: &Run) -> Vec<String> {
 }
 
 pub(crate) fn read_files(root: &Path, names: Vec<String>, hidden: &[PathBuf]) -> PromptFiles {
-    let read = |name: &str| match root.join(name).canonicalize()? {
-        real if hidden.iter().any(|hidden| real.starts_with(hidden)) => {
-            Err(ErrorKind::PermissionDenied.into())
+    let read = |name: &str| {
+        let mut path = root.join(name);
+        if !hidden.is_empty() {
+            // It may be a link to a hidden file.
+            path = path.canonicalize()?;
         }
-        real => text::read(&real),
+        if hidden.iter().any(|hidden| path.starts_with(hidden)) {
+            return Err(ErrorKind::PermissionDenied.into());
+        }
+        text::read(&path)
     };
     names
         .into_iter()

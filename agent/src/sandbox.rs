@@ -13,7 +13,10 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, NetPort, RestrictionStatus, Ruleset, RulesetAttr,
     RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
 };
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
+use rustix::{
+    fs::{CWD, Mode, OFlags, ResolveFlags, openat2},
+    thread::{CapabilitySet, CapabilitySets, set_capabilities},
+};
 
 const NEWEST: ABI = ABI::V10;
 
@@ -152,6 +155,12 @@ fn all_but(path: PathBuf, hidden: &[PathBuf]) -> Vec<PathBuf> {
         .collect()
 }
 
+/// Every kernel that has Landlock has `openat2` too.
+fn exists_without_links(path: &Path) -> bool {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).is_ok()
+}
+
 fn confine(policy: &SandboxPolicy, network: NetworkAccess) -> io::Result<RestrictionStatus> {
     // Landlock does not stop root from loading a module or setting the clock.
     let none = CapabilitySet::empty();
@@ -182,7 +191,7 @@ fn confine(policy: &SandboxPolicy, network: NetworkAccess) -> io::Result<Restric
         Vec::from_iter(
             paths
                 .iter()
-                .filter(|path| path.canonicalize().is_ok_and(|real| real == **path))
+                .filter(|path| exists_without_links(path))
                 .cloned(),
         )
     };
@@ -266,4 +275,17 @@ pub fn confinement_gap(state: &Path) -> Option<String> {
         ),
         Some(RulesetStatus::FullyEnforced) => None,
     }
+}
+
+#[test]
+fn no_part_of_an_allowed_path_may_be_a_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().canonicalize().unwrap();
+    std::fs::create_dir_all(root.join("real/inner")).unwrap();
+    std::os::unix::fs::symlink("real", root.join("link")).unwrap();
+    let passes = |path| exists_without_links(&root.join(path));
+    assert_eq!(
+        ["real/inner", "link", "link/inner", "missing"].map(passes),
+        [true, false, false, false]
+    );
 }

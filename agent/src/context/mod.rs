@@ -16,6 +16,9 @@ use crate::{
     volume::volume_failure,
 };
 
+/// Only small models have a window of this size or less.
+pub(crate) const SMALL_WINDOW: u32 = 32_768;
+
 /// At most this much recent history stays as it was said.
 const KEPT_TOKENS: usize = 20_000;
 /// Compaction comes this far before the window is full, so that the notes are taken with all in

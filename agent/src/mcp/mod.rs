@@ -182,7 +182,7 @@ impl<'a> Offer<'a> {
         let spec = ToolSpec {
             name,
             description: format!("{description:.1024}"),
-            schema: schema::as_one_object((*tool.input_schema).clone()).into(),
+            schema: Value::Object(schema::as_one_object((*tool.input_schema).clone())).into(),
             read_by_people: Vec::new(),
         };
         self.tools.push(OfferedTool {

@@ -1,5 +1,7 @@
 //! Describes a tool as a model is offered it.
 
+use std::sync::Arc;
+
 use cadre_protocol::ToolDefinition;
 use serde::Serialize;
 use serde_json::Value;
@@ -9,7 +11,7 @@ use serde_json::Value;
 pub(crate) struct ToolSpec {
     pub(crate) name: String,
     pub(crate) description: String,
-    pub(crate) schema: Value,
+    pub(crate) schema: Arc<Value>,
     /// People read the text of these arguments.
     #[serde(skip)]
     pub(crate) read_by_people: Vec<String>,
@@ -20,7 +22,7 @@ impl ToolSpec {
         Self {
             name: name.into(),
             description: definition.description,
-            schema: definition.schema,
+            schema: definition.schema.into(),
             read_by_people: definition.read_by_people,
         }
     }

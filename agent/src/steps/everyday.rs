@@ -1,12 +1,14 @@
 //! Every model call pays for the tools that it is offered. So work on an Issue begins with the
 //! everyday ones, and with one that brings the rest. A small model gets fewer still.
 
+use std::sync::Arc;
+
 use cadre_protocol::{Run, ToolName};
 use serde_json::json;
 
-use super::SMALL_WINDOW;
+use super::opening_tokens;
 use crate::{
-    context,
+    context::SMALL_WINDOW,
     model::ToolSpec,
     transcript::{Message, Transcript},
 };
@@ -67,7 +69,7 @@ pub(super) fn has_asked_for_more(transcript: &Transcript) -> bool {
 
 /// Returns the tools that work on an Issue begins with.
 pub(super) fn first_offer(tools: Vec<ToolSpec>, window: u32, run: &Run) -> Vec<ToolSpec> {
-    let tools_tokens = context::tokens(&json!(tools).to_string());
+    let tools_tokens = opening_tokens("", &tools);
     if window <= SMALL_WINDOW || tools_tokens > window as usize / WINDOW_SHARE {
         offer_in_tight_window(tools, run)
     } else {
@@ -104,14 +106,15 @@ fn more_tools(others: Vec<ToolSpec>) -> ToolSpec {
     ToolSpec {
         name: MORE_TOOLS.into(),
         description: format!("Get your other tools: {}.", others.join(", ")),
-        schema: json!({"type": "object", "properties": {}}),
+        schema: json!({"type": "object", "properties": {}}).into(),
         read_by_people: Vec::new(),
     }
 }
 
 fn keep_usual_arguments(tool: &mut ToolSpec, run: &Run) {
     let usual = usual_arguments(&tool.name, run).unwrap_or_default();
-    if let Some(properties) = tool.schema["properties"].as_object_mut() {
+    let schema = Arc::make_mut(&mut tool.schema);
+    if let Some(properties) = schema["properties"].as_object_mut() {
         properties.retain(|name, _| usual.contains(&name.as_str()));
     }
 }

@@ -38,8 +38,6 @@ use crate::{
 
 /// One message may take this many steps.
 const MAX_STEPS: usize = 100;
-/// Only small models have a window of this size or less.
-const SMALL_WINDOW: u32 = 32_768;
 /// People are told of a model that has said nothing for this long.
 const SLOWNESS_NOTICE: Duration = Duration::from_secs(120);
 const SKIPPED: &str = "Skipped due to queued user message.";
@@ -133,11 +131,11 @@ impl<'a> Steps<'a> {
         } else {
             everyday::first_offer(tools, self.model.context_window, self.toolbox.run)
         };
-        self.opening_tokens = context::tokens(&opening(self.system, &self.tools));
+        self.opening_tokens = opening_tokens(self.system, &self.tools);
     }
 
     fn has_small_window(&self) -> bool {
-        self.model.context_window <= SMALL_WINDOW
+        self.model.context_window <= context::SMALL_WINDOW
     }
 
     fn is_small(&self) -> bool {
@@ -176,10 +174,16 @@ impl<'a> Steps<'a> {
     }
 
     /// Lowers the request's output cap to what its window has left.
-    fn fitted<'r>(&self, mut request: Request<'r>) -> Request<'r> {
+    fn fitted<'r>(&self, request: Request<'r>) -> Request<'r> {
+        let opening_tokens = opening_tokens(request.system, request.tools);
+        self.fitted_after(opening_tokens, request)
+    }
+
+    /// Does the same for a request whose system prompt and tools have been counted.
+    fn fitted_after<'r>(&self, opening_tokens: usize, mut request: Request<'r>) -> Request<'r> {
         let history: usize = request.turns.iter().map(Turn::tokens).sum();
         // The count is a guess, so the cap leaves it some room.
-        let used = (context::tokens(&opening(request.system, request.tools)) + history) * 5 / 4;
+        let used = (opening_tokens + history) * 5 / 4;
         let window = self.model.context_window;
         let left = window.saturating_sub(used.try_into().unwrap_or(u32::MAX));
         request.max_output_tokens = request
@@ -400,4 +404,8 @@ fn result_of(call: Call, text: String, pictures: Vec<Image>, is_error: bool) -> 
 fn opening(system: &str, tools: &[ToolSpec]) -> String {
     let tools = serde_json::to_string(tools).unwrap_or_default();
     format!("{system}{tools}")
+}
+
+fn opening_tokens(system: &str, tools: &[ToolSpec]) -> usize {
+    context::tokens(&opening(system, tools))
 }

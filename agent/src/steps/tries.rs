@@ -136,7 +136,7 @@ impl Steps<'_> {
             request.temperature = input.temperature;
             request.top_p = input.top_p;
         }
-        self.fitted(request)
+        self.fitted_after(self.opening_tokens, request)
     }
 
     /// Calls the model, and passes its text on. The error is the outcome of a call that did not

@@ -3,16 +3,16 @@
 //! An event is only a hint to look at the database. It goes out after the commit that it tells of.
 //! Whenever one may have been lost, everyone is told to look again.
 
-use std::{collections::HashMap, hash::Hash, sync::Arc};
+use std::sync::Arc;
 
 use cadre_store::Direction;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;
 
 use crate::{
-    cluster::Tenants, due_issues::Selection, remotes::RepositoryId, work_queue::WorkQueue,
+    cluster::Tenants, due_issues::Selection, remotes::RepositoryId, topics::Topics,
+    work_queue::WorkQueue,
 };
 
 /// Even as `\u0000` escapes, this much text fits a notification's 8000 bytes.
@@ -71,7 +71,7 @@ pub enum Event {
     Output(String),
     /// This run's agent is to say whether all of its work is pushed.
     CheckWorktree(AgentId, Uuid),
-    /// This is the agent's answer: what work of this run is not pushed, if any.
+    /// This is the agent's answer for this run.
     WorktreeChecked(Uuid, Option<String>),
     /// Something has changed on this Repository's forge.
     Forge(RepositoryId),
@@ -103,10 +103,17 @@ pub enum Progress {
     Look,
 }
 
+/// This event has yet to be sent to the other replicas.
+pub struct Unsent {
+    pub event: Event,
+    /// A turn on another replica may be waiting for it.
+    pub is_urgent: bool,
+}
+
 pub struct Bus {
     pub agents: Topics<AgentId, Signal>,
     pub messages: Topics<Uuid, Progress>,
-    /// The key is a run, and the value is what work of it is not pushed.
+    /// The key is a run.
     pub worktrees: Topics<Uuid, Option<String>>,
     /// This tells a namespace's subscribers that who may take work there may have changed.
     pub companies: Topics<String, ()>,
@@ -120,11 +127,10 @@ pub struct Bus {
     pub accounts: Notify,
     /// This id tells this process's own events from the others'.
     pub replica: Uuid,
-    /// These events have yet to be sent to the other replicas.
-    pub unsent: tokio::sync::Mutex<mpsc::UnboundedReceiver<Event>>,
+    pub unsent: tokio::sync::Mutex<mpsc::UnboundedReceiver<Unsent>>,
     work_queue: Arc<WorkQueue>,
     tenants: Tenants,
-    outgoing: mpsc::UnboundedSender<Event>,
+    outgoing: mpsc::UnboundedSender<Unsent>,
 }
 
 impl Bus {
@@ -148,9 +154,26 @@ impl Bus {
     }
 
     pub fn publish(&self, event: Event) {
+        let is_urgent = self.may_be_awaited_elsewhere(&event);
         self.deliver(event.clone());
+        self.send_to_others(Unsent { event, is_urgent });
+    }
+
+    /// If an agent or a caller is on this replica, the others need its events only for status.
+    fn may_be_awaited_elsewhere(&self, event: &Event) -> bool {
+        match event {
+            Event::Spent(_) => false,
+            Event::Work(agent) => !self.agents.has_subscriber(agent),
+            Event::Settled(_, messages) => {
+                !messages.iter().all(|id| self.messages.has_subscriber(id))
+            }
+            _ => true,
+        }
+    }
+
+    fn send_to_others(&self, unsent: Unsent) {
         // This cannot fail, because `self` holds the receiver.
-        let _ = self.outgoing.send(event);
+        let _ = self.outgoing.send(unsent);
     }
 
     /// Passes a piece of a reply to whoever waits for it. If nobody does here, they may elsewhere.
@@ -164,10 +187,14 @@ impl Bus {
         }
         while !text.is_empty() {
             let (piece, rest) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
-            let _ = self.outgoing.send(Event::Text {
+            let event = Event::Text {
                 message,
                 offset,
                 text: piece.into(),
+            };
+            self.send_to_others(Unsent {
+                event,
+                is_urgent: true,
             });
             offset += piece.len();
             text = rest;
@@ -239,8 +266,8 @@ impl Bus {
             Event::CheckWorktree(agent, run) => {
                 self.agents.send(&agent, Signal::CheckWorktree(run));
             }
-            Event::WorktreeChecked(run, unfinished) => {
-                self.worktrees.send(&run, unfinished);
+            Event::WorktreeChecked(run, state) => {
+                self.worktrees.send(&run, state);
             }
             Event::Forge(repository) => {
                 self.work_queue.labels.add(repository.clone());
@@ -273,85 +300,26 @@ impl Bus {
     }
 }
 
-type Subscribers<K, V> = Arc<Mutex<HashMap<K, Vec<mpsc::UnboundedSender<V>>>>>;
-
-pub struct Topics<K, V>(Subscribers<K, V>);
-
-/// A subscription leaves its topic when it is dropped.
-pub struct Subscription<K: Eq + Hash, V> {
-    receiver: mpsc::UnboundedReceiver<V>,
-    key: K,
-    all: Subscribers<K, V>,
-}
-
-impl<K, V> Default for Topics<K, V> {
-    fn default() -> Self {
-        Self(Arc::default())
-    }
-}
-
-impl<K: Clone + Eq + Hash, V: Clone> Topics<K, V> {
-    pub fn subscribe(&self, key: K) -> Subscription<K, V> {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        self.0.lock().entry(key.clone()).or_default().push(sender);
-        Subscription {
-            receiver,
-            key,
-            all: self.0.clone(),
-        }
-    }
-
-    /// Returns whether any subscriber received the value.
-    pub fn send(&self, key: &K, value: V) -> bool {
-        let topics = self.0.lock();
-        let mut is_received = false;
-        for subscriber in topics.get(key).into_iter().flatten() {
-            is_received |= subscriber.send(value.clone()).is_ok();
-        }
-        is_received
-    }
-
-    fn send_all(&self, value: V) {
-        let topics = self.0.lock();
-        for subscriber in topics.values().flatten() {
-            let _ = subscriber.send(value.clone());
-        }
-    }
-}
-
-impl<K: Eq + Hash, V> Subscription<K, V> {
-    /// Waits for a value, and returns all that have come since the last call.
-    pub async fn next(&mut self) -> Vec<V> {
-        let mut values = Vec::new();
-        self.receiver.recv_many(&mut values, usize::MAX).await;
-        values
-    }
-}
-
-impl<K: Eq + Hash, V> Drop for Subscription<K, V> {
-    fn drop(&mut self) {
-        self.receiver.close();
-        let mut all = self.all.lock();
-        if let Some(others) = all.get_mut(&self.key) {
-            others.retain(|to| !to.is_closed());
-            if others.is_empty() {
-                all.remove(&self.key);
-            }
-        }
-    }
-}
-
 #[test]
-fn a_topic_reaches_only_its_current_subscribers() {
-    let topics = Topics::<&str, u8>::default();
-    let mut subscription = topics.subscribe("acme");
-    assert!(topics.send(&"acme", 1));
-    assert!(!topics.send(&"other", 2));
-    topics.send_all(3);
-    assert_eq!(subscription.receiver.try_recv().ok(), Some(1));
-    assert_eq!(subscription.receiver.try_recv().ok(), Some(3));
-
-    drop(subscription);
-    assert!(!topics.send(&"acme", 4));
-    assert!(topics.0.lock().is_empty());
+fn an_event_is_urgent_unless_this_replica_has_whoever_waits_for_it() {
+    let bus = Bus::new(Arc::default(), Tenants::new(1));
+    let agent = AgentId {
+        namespace: "acme".into(),
+        name: "cto".into(),
+    };
+    let [first, second] = [1, 2].map(Uuid::from_u128);
+    let urgencies = || {
+        bus.publish(Event::Work(agent.clone()));
+        bus.settled(&agent, &[first]);
+        bus.settled(&agent, &[first, second]);
+        let mut unsent = bus.unsent.try_lock().unwrap();
+        [(); 3].map(|()| unsent.try_recv().unwrap().is_urgent)
+    };
+    let here = (
+        bus.agents.subscribe(agent.clone()),
+        bus.messages.subscribe(first),
+    );
+    assert_eq!(urgencies(), [false, false, true]);
+    drop(here);
+    assert_eq!(urgencies(), [true; 3]);
 }

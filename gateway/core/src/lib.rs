@@ -20,6 +20,7 @@ pub mod remotes;
 pub mod seal;
 pub mod status;
 pub mod supervisor;
+pub mod topics;
 pub mod traces;
 pub mod transcription;
 pub mod web;

@@ -136,7 +136,8 @@ pub async fn read_body(body: Body, mebibytes: usize) -> Result<Bytes, ApiError> 
     let mut bytes = Vec::new();
     let read = async {
         while let Some(piece) = pieces.next().await {
-            bytes.extend(piece.map_err(|_| ApiError::invalid("the request's body broke off"))?);
+            let piece = piece.map_err(|_| ApiError::invalid("the request's body broke off"))?;
+            bytes.extend_from_slice(&piece);
             if bytes.len() > mebibytes << 20 {
                 // A client that is still writing would see a reset instead of the refusal.
                 let _ = tokio::time::timeout(DISCARD_TIMEOUT, pieces.by_ref().count()).await;

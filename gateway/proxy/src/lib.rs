@@ -216,6 +216,7 @@ pub(crate) async fn call(
         fence,
         gone: CancellationToken::new(),
     };
+    // The key was good before the body was read, but the run may have ended since.
     let (view, run) = caller.check().await?;
     if run.calls >= CALLS_A_RUN {
         let message = format!(

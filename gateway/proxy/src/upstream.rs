@@ -377,7 +377,7 @@ pub(super) async fn read(
     let read_all = async {
         let mut pieces = pin!(pieces);
         while let Some(piece) = pieces.try_next().await? {
-            body.extend(piece);
+            body.extend_from_slice(&piece);
         }
         io::Result::Ok(())
     };

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 
 use cadre_core::{
     Core,
-    bus::Event,
+    bus::{Event, Unsent},
     supervisor::{Placement, Registration, Worker, WorkerError},
 };
 use serde_json::json;
@@ -14,13 +14,12 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 const BATCH: usize = 1000;
 const RETRY: Duration = Duration::from_millis(500);
-/// An event about spending waits this long for another to go with, since the end of its run is
-/// often that near.
+/// An event that is not urgent waits this long for others to go with.
 const LINGER: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
 struct EventSender {
-    batch: Vec<Event>,
+    batch: Vec<Unsent>,
     has_failed: bool,
 }
 
@@ -34,7 +33,7 @@ impl Worker for EventSender {
         if self.batch.is_empty() {
             return Ok(());
         }
-        let encode = |event| json!([core.bus.replica, event]).to_string();
+        let encode = |unsent: Unsent| json!([core.bus.replica, unsent.event]).to_string();
         let payloads = Vec::from_iter(self.batch.drain(..).map(encode));
         let sent = core.store.notify(&payloads).await;
         self.has_failed = sent.is_err();
@@ -47,17 +46,15 @@ impl Worker for EventSender {
             sleep(RETRY).await;
             // One event that makes everyone look again stands for all that have piled up.
             while unsent.try_recv().is_ok() {}
-            self.batch.push(Event::Resync);
+            self.batch.push(Unsent {
+                event: Event::Resync,
+                is_urgent: true,
+            });
             return;
         }
         unsent.recv_many(&mut self.batch, BATCH).await;
         let deadline = Instant::now() + LINGER;
-        while self
-            .batch
-            .iter()
-            .all(|event| matches!(event, Event::Spent(_)))
-            && Instant::now() < deadline
-        {
+        while !self.batch.iter().any(|unsent| unsent.is_urgent) && Instant::now() < deadline {
             let _ = timeout_at(deadline, unsent.recv_many(&mut self.batch, BATCH)).await;
         }
     }

@@ -116,6 +116,6 @@ impl Tasks {
         };
         let sender = self.principal.sender();
         let (core, tenant) = (&self.state.core, self.tenant.clone());
-        Ok(Waiter::of_stored(core, tenant, agent, id.message, sender))
+        Ok(Waiter::new(core, tenant, agent, id.message, sender).already_stored())
     }
 }

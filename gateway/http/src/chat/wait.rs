@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use axum::http::StatusCode;
 use cadre_core::{
     Core,
-    bus::{AgentId, Progress, Subscription},
+    bus::{AgentId, Progress},
+    topics::Subscription,
     web::ApiError,
 };
 use cadre_protocol::{Failure, Outcome, Reply, codes};
@@ -93,18 +94,10 @@ impl Waiter {
         }
     }
 
-    /// Waits for a message that is stored already, and may have its reply.
-    pub(crate) fn of_stored(
-        core: &Arc<Core>,
-        tenant: Tenant,
-        agent: AgentId,
-        id: Uuid,
-        sender: String,
-    ) -> Self {
-        Self {
-            look_at: Instant::now(),
-            ..Self::new(core, tenant, agent, id, sender)
-        }
+    /// Makes it look at once, since its message is stored already and may have its reply.
+    pub(crate) fn already_stored(mut self) -> Self {
+        self.look_at = Instant::now();
+        self
     }
 
     /// Waits for the earlier message `id` instead, which may have its reply already.

@@ -338,7 +338,7 @@ async fn get_reply(Assistant { caller, .. }: Assistant, input: NamedMessage) -> 
         namespace: caller.namespace,
         name: stored.agent,
     };
-    let waiter = Waiter::of_stored(&caller.core, caller.tenant, agent, id, sender);
+    let waiter = Waiter::new(&caller.core, caller.tenant, agent, id, sender).already_stored();
     reply(waiter).await
 }
 

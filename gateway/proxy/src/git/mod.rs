@@ -246,7 +246,7 @@ async fn read_commands(body: &mut BodyDataStream) -> Result<(Push, Bytes), ApiEr
         let Some(Ok(piece)) = body.next().await else {
             break;
         };
-        bytes.extend(piece);
+        bytes.extend_from_slice(&piece);
         let start = &bytes[..bytes.len().min(COMMAND_BYTES)];
         if let Some(push) = Push::parse(start).map_err(|_| not_a_push())? {
             return Ok((push, bytes.into()));
