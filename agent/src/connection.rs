@@ -3,13 +3,12 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use cadre_protocol::{CONNECT_PATH, Outcome, PING_SECONDS, Run, ToAgent, ToGateway};
+use cadre_protocol::{CONNECT_PATH, Outcome, PING_SECONDS, Run, ToAgent, ToGateway, WorktreeState};
 use futures::{
     SinkExt, StreamExt,
     future::{AbortHandle, abortable},
     stream::FuturesUnordered,
 };
-use serde_json::json;
 use tokio::{
     net::TcpStream,
     sync::mpsc,
@@ -145,19 +144,16 @@ async fn serve(
 }
 
 fn encode(frame: &ToGateway) -> Message {
-    Message::text(json!(frame).to_string())
+    Message::text(serde_json::to_string(frame).expect("a frame's maps have texts as keys"))
 }
 
 /// `run` is None if it has ended.
 async fn check_worktree(agent: &Agent, id: Uuid, run: Option<Arc<Run>>) -> ToGateway {
-    let unfinished = match run {
-        Some(run) => worktree::unfinished(&agent.host, &run).await,
-        None => None,
+    let state = match run {
+        Some(run) => worktree::check(&agent.host, &run).await,
+        None => WorktreeState::Finished,
     };
-    ToGateway::WorktreeChecked {
-        run: id,
-        unfinished,
-    }
+    ToGateway::WorktreeChecked { run: id, state }
 }
 
 async fn work(agent: &Agent, run: Arc<Run>, outgoing: &mpsc::UnboundedSender<ToGateway>) -> Uuid {

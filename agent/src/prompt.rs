@@ -10,6 +10,7 @@ use std::{
 use cadre_protocol::{AdapterKind, Audience, Colleague, Persona, Run, ToolName};
 
 use crate::{
+    context::SMALL_WINDOW,
     environment::ToolEnvironment,
     skills::{self, Listing, Skill},
     text::{self, shorten},
@@ -247,10 +248,7 @@ fn connections(run: &Run) -> Option<String> {
 
 fn worktree_rule(workspace: &Path, environment: &ToolEnvironment) -> String {
     let reach = if environment.reaches_notes() {
-        format!(
-            "Your own files and notes are apart from it, in your workspace at {}.",
-            environment.own_folder.display()
-        )
+        "Only files in it are part of the repository.".to_owned()
     } else if environment.readable.iter().any(|path| path == workspace) {
         format!(
             "They are in a sandbox, and can read your workspace at {}.",
@@ -314,8 +312,14 @@ fn rules(run: &Run, workspace: &Path, environment: &ToolEnvironment) -> Vec<Stri
             );
         }
     }
+    let is_small = run
+        .model
+        .as_ref()
+        .is_some_and(|model| model.context_window <= SMALL_WINDOW);
     let keeps_notes = match (&run.guest, &environment.worktree) {
         (None, None) => true,
+        // Given the path of its notes, a small model does the Issue's work there.
+        (_, Some(_)) if is_small => false,
         _ => has(ToolName::Write) && environment.reaches_notes(),
     };
     if run.adapter.is_none() && has(ToolName::MemorySearch) && keeps_notes {

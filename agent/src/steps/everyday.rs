@@ -50,6 +50,7 @@ fn usual_arguments(name: &str, run: &Run) -> Option<&'static [&'static str]> {
         ToolName::Edit => &["path", "edits"],
         ToolName::Exec => &["command"],
         ToolName::HttpRequest => &["connection", "method", "path", "body"],
+        // Such a model sets `noCommit` whenever it is offered, so only a refusal tells it of that.
         ToolName::IssueUpdate => &["status", "comment"],
         ToolName::Deliver if run.issue_files.has_promises => &["path", "url", "title"],
         ToolName::AskBoard => &["question"],

@@ -19,7 +19,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cadre_protocol::{AgentRequest, Failure, Run};
+use cadre_protocol::{AgentRequest, Failure, Run, WorktreeState};
 use parking_lot::Mutex;
 use rand::seq::SliceRandom;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
@@ -184,26 +184,31 @@ async fn note_pushed(host: &Host, run: &Run) -> Result<(), GitError> {
     progress::note_pushed(&git).await
 }
 
-/// Returns words for the model if the run's worktree has work that the remote lacks.
-pub(crate) async fn unfinished(host: &Host, run: &Run) -> Option<String> {
+/// Says whether the run's worktree has work that the remote lacks, or no work at all.
+pub(crate) async fn check(host: &Host, run: &Run) -> WorktreeState {
     // Work that cannot be looked at must not pass for finished.
-    look_for_unfinished(host, run)
-        .await
-        .unwrap_or_else(|error| Some(format!("Your worktree cannot be checked: {error}")))
+    read_state(host, run).await.unwrap_or_else(|error| {
+        WorktreeState::Unfinished(format!("Your worktree cannot be checked: {error}"))
+    })
 }
 
-async fn look_for_unfinished(host: &Host, run: &Run) -> Result<Option<String>, GitError> {
+async fn read_state(host: &Host, run: &Run) -> Result<WorktreeState, GitError> {
     let Some(worktree) = run.worktree.as_ref().filter(|worktree| worktree.may_push) else {
-        return Ok(None);
+        return Ok(WorktreeState::Finished);
     };
     let environment = ToolEnvironment::of(host, run, false)?;
     let Some(folders) = &environment.worktree else {
-        return Ok(None);
+        return Ok(WorktreeState::Finished);
     };
     let git = Git {
         environment: &environment,
         folders,
         run_key: &run.key,
     };
-    progress::unfinished(&git, worktree).await
+    // A small model does not think of its tool unless that is named. A program has tools of its own.
+    let run_words = match run.adapter {
+        None => "call exec with the command",
+        Some(_) => "run",
+    };
+    progress::state(&git, worktree, run_words).await
 }

@@ -1,6 +1,6 @@
 //! Says what a worktree has that the remote lacks.
 
-use cadre_protocol::{Worktree, fenced};
+use cadre_protocol::{Worktree, WorktreeState, fenced};
 
 use super::{
     git::{Git, GitError},
@@ -46,13 +46,15 @@ pub(super) async fn note_pushed(git: &Git<'_>) -> Result<(), GitError> {
     Ok(())
 }
 
-/// Tells the model what it must still commit or push, and how.
-pub(super) async fn unfinished(
+/// Finds out what the model must still commit or push, and tells it how. `run_words` come before
+/// the command.
+pub(super) async fn state(
     git: &Git<'_>,
     worktree: &Worktree,
-) -> Result<Option<String>, GitError> {
+    run_words: &str,
+) -> Result<WorktreeState, GitError> {
     if git.with_folders(layout::state).await? == State::Incomplete {
-        return Ok(None);
+        return Ok(WorktreeState::Finished);
     }
     let branch = &worktree.branch;
     let local = refs::local(branch);
@@ -63,9 +65,16 @@ pub(super) async fn unfinished(
     };
     let changes = changes(git, "normal").await?;
     if !changes.is_empty() {
-        return Ok(Some(format!(
-            "Your worktree has changes that are not committed:\n{}\nDelete what does not belong, \
-             and then run `git add -A && git commit -m \"What you changed\" && {push}`.",
+        // Otherwise a small model takes this for an order to undo its work.
+        let has_new_files = changes.lines().any(|line| line.starts_with("??"));
+        let first = if has_new_files {
+            "Delete the new files that do not belong, and then"
+        } else {
+            "Now"
+        };
+        return Ok(WorktreeState::Unfinished(format!(
+            "Your worktree has changes that are not committed:\n{}\n{first} {run_words} \
+             `git add -A && git commit -m \"What you changed\" && {push}`",
             fenced(&changes)
         )));
     }
@@ -76,11 +85,13 @@ pub(super) async fn unfinished(
         push
     } else if git.is_ahead(&[&local], &published).await? {
         format!("git push origin {local}")
-    } else {
+    } else if git.is_ahead(&[&remote], &[&base]).await? {
         note_pushed(git).await?;
-        return Ok(None);
+        return Ok(WorktreeState::Finished);
+    } else {
+        return Ok(WorktreeState::Unchanged);
     };
-    Ok(Some(format!(
-        "Your worktree has commits that are not pushed to {branch}. Run `{fix}`."
+    Ok(WorktreeState::Unfinished(format!(
+        "Your worktree has commits that are not pushed to {branch}, so {run_words} `{fix}`"
     )))
 }

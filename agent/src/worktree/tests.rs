@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf, process::Command};
 
-use cadre_protocol::{GitRemote, Worktree};
+use cadre_protocol::{GitRemote, Worktree, WorktreeState};
 
 use super::{
     git::{Git, GitError},
@@ -92,9 +92,14 @@ impl Bench {
         Ok(prepare::prepare(&self.git(), &self.worktree).await?.notices)
     }
 
-    async fn unfinished(&self) -> Option<String> {
-        let git = self.git();
-        progress::unfinished(&git, &self.worktree).await.unwrap()
+    async fn state(&self) -> WorktreeState {
+        progress::state(&self.git(), &self.worktree, "run")
+            .await
+            .unwrap()
+    }
+
+    async fn lacks(&self, words: &str) -> bool {
+        matches!(self.state().await, WorktreeState::Unfinished(text) if text.contains(words))
     }
 
     fn file(&self, name: &str) -> String {
@@ -106,13 +111,25 @@ impl Bench {
 async fn work_in_an_empty_repository_is_unfinished_until_it_is_pushed() {
     let bench = Bench::new().await;
     bench.prepare().await.unwrap();
-    assert_eq!(bench.unfinished().await, None);
+    assert_eq!(bench.state().await, WorktreeState::Unchanged);
     bench.model("echo new > b");
-    assert!(bench.unfinished().await.unwrap().contains("not committed"));
+    assert!(bench.lacks("not committed").await);
     bench.model("git add b; git commit -m new");
-    assert!(bench.unfinished().await.unwrap().contains("not pushed"));
+    assert!(bench.lacks("not pushed").await);
     bench.model("git push; git commit --amend -m better; git push --force-with-lease");
-    assert_eq!(bench.unfinished().await, None);
+    assert_eq!(bench.state().await, WorktreeState::Finished);
+}
+
+#[tokio::test]
+async fn a_branch_is_unchanged_until_it_has_a_commit_of_its_own() {
+    let mut bench = Bench::with_base().await;
+    bench.model("git push");
+    bench.worktree.owns_branch = true;
+    bench.colleague("echo more > a; git commit -am more; git push origin main");
+    bench.prepare().await.unwrap();
+    assert_eq!(bench.state().await, WorktreeState::Unchanged);
+    bench.model("echo new > b; git add b; git commit -m new; git push");
+    assert_eq!(bench.state().await, WorktreeState::Finished);
 }
 
 #[tokio::test]
@@ -161,7 +178,7 @@ async fn a_worktree_is_removed_only_after_its_work_was_pushed() {
     assert!(bench.folders.work.exists());
 
     bench.model("git push");
-    assert_eq!(bench.unfinished().await, None);
+    assert_eq!(bench.state().await, WorktreeState::Finished);
     // A forge deletes the branch after a squash.
     bench.model("git push origin :cadre/login");
     removal::remove_if_finished(&bench.git()).await.unwrap();

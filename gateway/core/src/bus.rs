@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use cadre_protocol::WorktreeState;
 use cadre_store::Direction;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc};
@@ -72,7 +73,7 @@ pub enum Event {
     /// This run's agent is to say whether all of its work is pushed.
     CheckWorktree(AgentId, Uuid),
     /// This is the agent's answer for this run.
-    WorktreeChecked(Uuid, Option<String>),
+    WorktreeChecked(Uuid, WorktreeState),
     /// Something has changed on this Repository's forge.
     Forge(RepositoryId),
     /// A call with this Repository's credential has failed.
@@ -114,7 +115,7 @@ pub struct Bus {
     pub agents: Topics<AgentId, Signal>,
     pub messages: Topics<Uuid, Progress>,
     /// The key is a run.
-    pub worktrees: Topics<Uuid, Option<String>>,
+    pub worktrees: Topics<Uuid, WorktreeState>,
     /// This tells a namespace's subscribers that who may take work there may have changed.
     pub companies: Topics<String, ()>,
     /// This tells a namespace's subscribers that a reservation has ended.

@@ -32,7 +32,7 @@ pub use definition::{Argument, ToolDefinition};
 pub use mcp::{declares_destructive, mcp_output};
 pub use mcp_fault::{MCP_FAULT_FIELD, McpFault};
 pub use network::is_public;
-pub use repositories::{GIT_PATH, GitRemote, Worktree};
+pub use repositories::{GIT_PATH, GitRemote, Worktree, WorktreeState};
 pub use requests::*;
 use serde::{Deserialize, Serialize};
 pub use setup::*;
@@ -120,10 +120,10 @@ pub enum ToGateway {
         run: Uuid,
     },
     Found(Findings),
-    /// `unfinished` says what work is not on the remote yet, and what to do about it.
+    /// This answers [`ToAgent::CheckWorktree`].
     WorktreeChecked {
         run: Uuid,
-        unfinished: Option<String>,
+        state: WorktreeState,
     },
     /// The agent is stopping. It finishes the runs that it has and wants no more.
     Draining,

@@ -33,3 +33,15 @@ pub struct Worktree {
     pub shows_diff: bool,
     pub has_pull_requests: bool,
 }
+
+/// This is how a run's worktree stands when the run wants to finish its Issue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum WorktreeState {
+    /// The run has nothing left to push, or may push nothing.
+    Finished,
+    /// The run may push, but its branch has no commit that the base lacks.
+    Unchanged,
+    /// These words tell the model what work is not on the remote yet, and what to do about it.
+    Unfinished(String),
+}

@@ -7,7 +7,7 @@ use cadre_harness::{
 };
 use serde_json::json;
 
-use super::{PUSH, Project, branch_of, commit, exec};
+use super::{PUSH, Project, branch_of, commit, deliver, exec};
 use crate::issues::{await_phase, receipts::Saved, set};
 
 /// Commits and pushes the working folder's path, in a file that is named after its branch.
@@ -38,6 +38,38 @@ async fn done_waits_for_the_push_and_the_pod_never_has_the_token() {
         project.head("paint")
     );
     project.assert_no_leak().await;
+}
+
+#[tokio::test]
+async fn done_with_no_commit_is_refused_unless_the_model_says_that_none_is_needed() {
+    let project = Project::new(Kind::Git, json!({})).await;
+    let needs_none = ("issue_update", json!({"status": "done", "noCommit": true}));
+    let calls = [
+        exec(r#"echo BLUE > "$HOME/page.txt""#),
+        set("done"),
+        exec(PUSH),
+        set("done"),
+        exec("echo BLUE > page.txt"),
+        needs_none.clone(),
+        exec("rm page.txt"),
+        needs_none,
+    ];
+    let run = project.work_on("paint", &calls).await;
+    assert_has(&run.results[1], "your branch has no commit");
+    assert_has(&run.results[3], "your branch has no commit");
+    assert_has(&run.results[5], "not committed");
+    assert_has(&run.results[7], "is done");
+}
+
+#[tokio::test]
+async fn a_small_model_is_given_no_path_out_of_its_worktree() {
+    let project = Project::new(Kind::Git, json!({})).await;
+    let work = async |issue| project.work_on(issue, &deliver("page.txt", issue)).await;
+    assert_has(work("wide").await.system, "/workspace/MEMORY.md");
+    let small = json!({"models": [{"id": "small", "contextWindow": 8192}]});
+    project.company.patch("providers/fake", small).await;
+    let system = work("tight").await.system;
+    assert!(!system.contains("/workspace"), "{system}");
 }
 
 #[tokio::test]

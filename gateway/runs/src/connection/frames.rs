@@ -2,7 +2,8 @@
 
 use cadre_core::bus::Event;
 use cadre_protocol::{
-    OUTPUT_BYTES, Outcome, REPLY_BYTES, TOOL_EVENTS, ToAgent, ToGateway, ToolEvent, codes,
+    OUTPUT_BYTES, Outcome, REPLY_BYTES, TOOL_EVENTS, ToAgent, ToGateway, ToolEvent, WorktreeState,
+    codes,
 };
 use cadre_services::{outbox::Content, work};
 use cadre_store::RunOutcome;
@@ -75,13 +76,13 @@ impl Connection {
                     self.agent_lease.record(&findings).await?;
                 }
             }
-            ToGateway::WorktreeChecked { run, unfinished } => {
-                if self.runs.contains_key(&run) {
+            ToGateway::WorktreeChecked { run, mut state } => {
+                if let WorktreeState::Unfinished(text) = &mut state {
                     // Even as escapes, this much fits a notification between replicas.
-                    let unfinished = unfinished.map(|text| format!("{text:.1000}"));
-                    self.core
-                        .bus
-                        .publish(Event::WorktreeChecked(run, unfinished));
+                    *text = format!("{text:.1000}");
+                }
+                if self.runs.contains_key(&run) {
+                    self.core.bus.publish(Event::WorktreeChecked(run, state));
                 }
             }
             ToGateway::Draining => {

@@ -39,6 +39,7 @@ struct Arguments {
     assignee: Option<String>,
     #[serde(default, deserialize_with = "trimmed")]
     issue: Option<String>,
+    no_commit: Option<bool>,
 }
 
 struct IssueUpdate;
@@ -51,6 +52,10 @@ impl Tool for IssueUpdate {
 
     fn define(run: &Run) -> ToolDefinition {
         let has_colleagues = !run.persona.reports.is_empty() || run.persona.manager.is_some();
+        let may_push = run
+            .worktree
+            .as_ref()
+            .is_some_and(|worktree| worktree.may_push);
         ToolDefinition::new(
             "Finish an issue with the status done, change it, or comment. \
              @name in a comment wakes that agent.",
@@ -62,6 +67,9 @@ impl Tool for IssueUpdate {
                 Argument::text("assignee")
                     .about("Only to hand it to your manager or an agent below you")
                     .only_if(has_colleagues),
+                Argument::boolean("noCommit")
+                    .about("Only if the issue asks for no change to the repository")
+                    .only_if(may_push),
                 issue_argument(run),
             ],
         )
@@ -72,6 +80,7 @@ impl Tool for IssueUpdate {
             status: arguments.status,
             assignee: context.agent_name(arguments.assignee),
             comment: arguments.comment.filter(|text| !text.trim().is_empty()),
+            expects_commit: arguments.no_commit != Some(true),
             ..IssueChange::default()
         };
         if change.status.is_none() && change.assignee.is_none() && change.comment.is_none() {

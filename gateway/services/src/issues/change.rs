@@ -37,6 +37,10 @@ pub struct IssueChange {
     /// A person's blockers replace those in the spec. An agent's block the Issue until they are
     /// done.
     pub blocked_by_issue_ids: Option<Vec<String>>,
+    /// A model may believe in a change that it never made. So unless it says that none is needed,
+    /// it cannot finish work in a repository with no commit.
+    #[serde(skip)]
+    pub expects_commit: bool,
 }
 
 /// Refuses a link that would have the Issue wait for itself. Returns the blockers that are not
@@ -300,7 +304,8 @@ pub async fn update(
                 moves.make(&trial, name, issue_edit)
             })
             .await?;
-        pull_requests::before_finishing(caller, &row, moves.comment.as_deref()).await?;
+        let comment = moves.comment.as_deref();
+        pull_requests::before_finishing(caller, &row, comment, update.expects_commit).await?;
     }
     if fields != json!({}) {
         // Both parts are tried before either is made, so that a refusal changes nothing.

@@ -10,6 +10,7 @@ use cadre_core::{
 };
 use cadre_crds::PullRequestStatus;
 use cadre_forges::NewPullRequest;
+use cadre_protocol::WorktreeState;
 use cadre_rules::{CompanyView, issues::PullRequest, triggers::ForgeIssueRef};
 use cadre_store::IssueRow;
 use chrono::Utc;
@@ -24,8 +25,12 @@ use crate::{caller::Caller, issues::thread::check_text, permissions, work::COMME
 const WORKTREE_CHECK_TIME: Duration = Duration::from_secs(30);
 const TITLE_CHARS: usize = 250;
 
+const NO_COMMIT: &str = "the repository is unchanged, since your branch has no commit. Make the \
+    change in your working folder, with relative paths, and then commit it and run `git push`. Only \
+    if the issue asks for no change there, finish it with noCommit";
+
 /// Refuses unless the run's pod says that all of its work is on the remote.
-async fn check_worktree(core: &Core, run: &ActiveRun) -> ServiceResult<()> {
+async fn check_worktree(core: &Core, run: &ActiveRun, needs_commit: bool) -> ServiceResult<()> {
     let mut answers = core.bus.worktrees.subscribe(run.id);
     core.bus
         .publish(Event::CheckWorktree(run.agent_id.clone(), run.id));
@@ -35,10 +40,18 @@ async fn check_worktree(core: &Core, run: &ActiveRun) -> ServiceResult<()> {
             "your worktree could not be checked; try again",
         ));
     };
-    match answer.pop().flatten() {
-        Some(unfinished) => Err(ServiceError::conflict(unfinished)),
-        None => Ok(()),
+    match answer.pop() {
+        Some(WorktreeState::Unfinished(words)) => Err(ServiceError::conflict(words)),
+        Some(WorktreeState::Unchanged) if needs_commit => Err(ServiceError::conflict(NO_COMMIT)),
+        _ => Ok(()),
     }
+}
+
+/// Says whether the Issue's result can be somewhere else than on its own branch.
+fn has_other_results(view: &CompanyView, row: &IssueRow) -> bool {
+    let has_parts = !view.issues.children(&row.name).is_empty();
+    let has_deliverables = row.spec.deliverables.iter().flatten().next().is_some();
+    has_parts || has_deliverables
 }
 
 /// Sees that an agent who finishes an Issue has pushed its work, and that this has a pull request.
@@ -46,12 +59,14 @@ pub(crate) async fn before_finishing(
     caller: &Caller,
     row: &IssueRow,
     comment: Option<&str>,
+    expects_commit: bool,
 ) -> ServiceResult<()> {
     if let Some(run) = caller.run()
         && run.issue() == Some(&row.name)
         && row.progress.may_push(&caller.name)
     {
-        check_worktree(&caller.core, run).await?;
+        let needs_commit = expects_commit && !has_other_results(&caller.view, row);
+        check_worktree(&caller.core, run, needs_commit).await?;
     }
     let Some(pushed) = Pushed::of(&caller.core, &caller.view, row)? else {
         return Ok(());
