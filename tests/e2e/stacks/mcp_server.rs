@@ -77,7 +77,8 @@ async fn claude_code_files_an_issue_as_its_person() {
             .args(arguments)
             .current_dir(&home)
             .env_clear()
-            .env("HOME", &home);
+            .env("HOME", &home)
+            .env("CLAUDE_CODE_TMPDIR", &home);
         command.envs([
             ("ANTHROPIC_BASE_URL", own_model.url.trim_end_matches("/v1")),
             ("ANTHROPIC_API_KEY", KEY),
